@@ -1,0 +1,126 @@
+// Package machine is the contract between the phases and whatever makes and
+// destroys machines. Each provider is a package below this one.
+package machine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Provider makes and destroys machines.
+//
+// Launch, Terminate and Revert are called again and again until their Step is
+// Done, by a controller that may be killed between any two instructions and may
+// lose any reply. None of them blocks while a machine boots or stops. A
+// *Refusal is final; every other error is retried.
+type Provider interface {
+	// Check refuses a change that cannot work, before anything is touched. The
+	// node is the one to be removed, or nil. It returns the pool that the
+	// change takes place in.
+	Check(ctx context.Context, change Change, node *corev1.Node) (pool string, err error)
+
+	// Describe never reports Gone unless the provider has said so definitely.
+	Describe(ctx context.Context, providerID string) (Machine, error)
+
+	// Launch adds one machine. One Key means one machine, for ever.
+	Launch(ctx context.Context, change Change) (Step, error)
+
+	// Terminate destroys change.Old, and is Done once that machine is gone.
+	Terminate(ctx context.Context, change Change) (Step, error)
+
+	// Revert ends a change that will not be completed. It leaves change.Old in
+	// its pool, unless Terminate has been called, and destroys whatever Launch
+	// made for the key, even if no reply ever named it, unless keepNew is set.
+	Revert(ctx context.Context, change Change, keepNew bool) (Step, error)
+
+	// Fences reports whether a finished Terminate proves that nothing runs on
+	// the machine any longer.
+	Fences() bool
+}
+
+// Order says which of launching and terminating a change does, and in which order.
+type Order string
+
+// The orders of a Join, a Decommission, and a Cycle with and without surge.
+const (
+	LaunchOnly     Order = "LaunchOnly"
+	TerminateOnly  Order = "TerminateOnly"
+	LaunchFirst    Order = "LaunchFirst"
+	TerminateFirst Order = "TerminateFirst"
+)
+
+// Change is one operation's dealings with a provider. It is rebuilt from saved
+// state for every call.
+type Change struct {
+	// Key is the operation's UID.
+	Key   string
+	Order Order
+	// Pool is the spec's for LaunchOnly, and otherwise what Check returned.
+	Pool string
+	// Zone is where the new machine belongs. Empty means anywhere.
+	Zone string
+	// Old is the provider ID of the machine to terminate.
+	Old string
+	// New is the provider ID that Launch returned, once that has been saved.
+	New string
+	// Memo is the Memo of the last Step that was saved.
+	Memo string
+	// Now is the controller's clock.
+	Now time.Time
+}
+
+// MaxMemo is the longest Memo that an operation can store, in bytes.
+const MaxMemo = 32 << 10
+
+// Step is how far a call got.
+type Step struct {
+	Done bool
+	// ProviderID names the new machine, once Launch is Done.
+	ProviderID string
+	// Memo, when not empty, replaces the change's. It is saved before the next
+	// call, so a provider records its intent by returning it and acts when it
+	// comes back. It is shown in status: keep secrets out.
+	Memo string
+	// Waiting tells people what an unfinished step waits for.
+	Waiting string
+}
+
+// State is where a machine is in its life.
+type State string
+
+// The states of a machine. One that is still booting is Running.
+const (
+	Running     State = "Running"
+	Terminating State = "Terminating"
+	Gone        State = "Gone"
+)
+
+// Machine is what a provider knows of one machine.
+type Machine struct {
+	State State
+	Pool  string
+	// Outdated is set when the pool would now launch something else.
+	Outdated bool
+}
+
+// Refusal is a provider's final no. Asking again cannot change it.
+type Refusal struct {
+	// NotOwned is set when the machine is not this provider's to manage.
+	NotOwned bool
+	Message  string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Refuse returns a *Refusal.
+func Refuse(format string, args ...any) error {
+	return &Refusal{Message: fmt.Sprintf(format, args...)}
+}
+
+// NotOwned returns a *Refusal for a machine that belongs to someone else.
+func NotOwned(format string, args ...any) error {
+	return &Refusal{NotOwned: true, Message: fmt.Sprintf(format, args...)}
+}
