@@ -1,0 +1,54 @@
+# A target with a "## description" shows up in make help, here and in make/*.mk.
+
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.DEFAULT_GOAL := help
+
+PKGS ?= ./...
+TESTFLAGS ?=
+TEST_TIMEOUT ?= 20m
+
+# Prints the directory of a package of programs, and installs it on first use.
+LOCATE := go run ./internal/programs/locate
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-zA-Z0-9_-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+.PHONY: build
+build: ## Build the commands into bin/
+	go build -o bin/ ./cmd/...
+
+# go test hides the output of passing packages. So the control plane is
+# installed beforehand, where its progress shows, and skips are printed after.
+.PHONY: test
+test: ## Run the tests (PKGS=./fsm/... TESTFLAGS='-run Name -v')
+	@$(LOCATE) kubernetes >/dev/null || true
+	@skips=$$(mktemp); trap 'cat "$$skips" >&2; rm -f "$$skips"' EXIT; \
+	NODEOPS_SKIP_LOG=$$skips go test -count=1 -timeout $(TEST_TIMEOUT) $(PKGS) $(TESTFLAGS)
+
+.PHONY: test-full
+test-full: ## Run the tests, with every case of the exhaustive suites
+	@NODEOPS_TEST_FULL=1 $(MAKE) --no-print-directory test TEST_TIMEOUT=90m
+
+.PHONY: lint
+lint: ## Run golangci-lint (PKGS=./fsm/...)
+	@bin=$$($(LOCATE) golangci-lint); "$$bin/golangci-lint" run $(PKGS)
+
+.PHONY: generate
+generate: ## Regenerate deep copies, CRDs, RBAC and whatever go generate writes
+	@bin=$$($(LOCATE) controller-gen); \
+	"$$bin/controller-gen" object crd paths=./api/... output:crd:dir=config/crd; \
+	"$$bin/controller-gen" rbac:roleName=nodeops-controller paths=./... output:rbac:dir=config/rbac
+	go generate ./...
+
+# Compares the tree before and after, so that uncommitted work does not count.
+.PHONY: check-generated
+check-generated: ## Fail if make generate changes a file
+	@scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	snapshot() { GIT_INDEX_FILE=$$scratch/index git add --all && GIT_INDEX_FILE=$$scratch/index git write-tree; }; \
+	before=$$(snapshot); $(MAKE) --no-print-directory generate; after=$$(snapshot); \
+	git --no-pager diff --stat --exit-code "$$before" "$$after" || \
+		{ echo "These files were stale, and are now regenerated. Commit them." >&2; exit 1; }
+
+include $(sort $(wildcard make/*.mk))

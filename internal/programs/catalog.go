@@ -1,0 +1,46 @@
+package programs
+
+// The packages that the project uses. A suite that needs another declares a
+// Package of its own.
+var (
+	Kubernetes = Package{
+		Name:     "kubernetes",
+		Env:      "NODEOPS_KUBE_BIN",
+		Programs: []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"},
+		Conda:    []string{"kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd"},
+		module: &module{
+			// Keep the version in step with tools/kubernetes/go.mod.
+			ldflags: "-X k8s.io/component-base/version.gitVersion=v1.37.2",
+			renames: map[string]string{"server": "etcd"},
+		},
+	}
+	ControllerGen = Package{
+		Name:     "controller-gen",
+		Env:      "NODEOPS_CONTROLLER_GEN_BIN",
+		Programs: []string{"controller-gen"},
+		module:   &module{},
+	}
+	GolangciLint = Package{
+		Name:     "golangci-lint",
+		Env:      "NODEOPS_GOLANGCI_LINT_BIN",
+		Programs: []string{"golangci-lint"},
+		Conda:    []string{"golangci-lint=2.12.2"},
+		module:   &module{},
+	}
+
+	Prometheus = Conda("prometheus", "NODEOPS_PROMETHEUS_BIN", "prometheus", "prometheus", "promtool")
+	Moto       = Conda("moto", "NODEOPS_MOTO_BIN", "moto", "moto_server")
+	MySQL80    = Conda("mysql-8.0", "NODEOPS_MYSQL80_BIN", "mysql-server=8.0.33", "mysqld")
+	MySQL84    = Conda("mysql-8.4", "NODEOPS_MYSQL84_BIN", "mysql-server=8.4.2", "mysqld")
+	Shellcheck = Conda("shellcheck", "NODEOPS_SHELLCHECK_BIN", "shellcheck", "shellcheck")
+	Helm       = Conda("helm", "NODEOPS_HELM_BIN", "kubernetes-helm", "helm")
+	Kustomize  = Conda("kustomize", "NODEOPS_KUSTOMIZE_BIN", "kustomize", "kustomize")
+)
+
+// Catalog lists the packages above.
+var Catalog = []Package{Kubernetes, ControllerGen, GolangciLint, Prometheus, Moto, MySQL80, MySQL84, Shellcheck, Helm, Kustomize}
+
+// Conda describes the programs of one conda-forge package.
+func Conda(name, env, spec string, programs ...string) Package {
+	return Package{Name: name, Env: env, Programs: programs, Conda: []string{spec}}
+}

@@ -1,0 +1,62 @@
+package programs
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+)
+
+// module says how to build the tool lines of tools/<package name>/go.mod.
+type module struct {
+	ldflags string
+	// renames maps the name that Go gives a binary to the program's usual one.
+	renames map[string]string
+}
+
+func (p Package) fromModule(ctx context.Context) (string, error) {
+	dir, err := moduleDir(p.Name)
+	if err != nil {
+		return "", err
+	}
+	goMod, err := os.ReadFile(filepath.Join(dir, "go.mod"))
+	if err != nil {
+		return "", err
+	}
+	// Tools that parse Go understand no newer Go than the one that built them.
+	recipe := string(goMod) + p.module.ldflags + runtime.Version()
+	return p.cached(ctx, "go", recipe, func(prefix string) error {
+		bin := filepath.Join(prefix, "bin")
+		build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags", "-s -w "+p.module.ldflags, "-o", bin+"/", "tool")
+		build.Dir = dir
+		build.Env = append(os.Environ(), "GOWORK=off")
+		if err := runWithProgress("building "+p.Name+" from Go modules, which may take minutes", build); err != nil {
+			return err
+		}
+		for from, to := range p.module.renames {
+			if err := os.Rename(filepath.Join(bin, from), filepath.Join(bin, to)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// moduleDir looks for tools/name in the working directory and those above it.
+func moduleDir(name string) (string, error) {
+	start, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for dir := start; ; dir = filepath.Dir(dir) {
+		candidate := filepath.Join(dir, "tools", name)
+		if _, err := os.Stat(filepath.Join(candidate, "go.mod")); err == nil {
+			return candidate, nil
+		}
+		if dir == filepath.Dir(dir) {
+			return "", fmt.Errorf("no tools/%s/go.mod in or above %s", name, start)
+		}
+	}
+}

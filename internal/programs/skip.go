@@ -1,0 +1,78 @@
+package programs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// skipLogEnv names a file that collects skips. go test hides the output of a
+// package that passes, so make test prints this file at the end.
+const skipLogEnv = "NODEOPS_SKIP_LOG"
+
+// Require returns the path of one of the package's programs. If it cannot be
+// had, the test is skipped as by Skip.
+func (p Package) Require(t testing.TB, program string) string {
+	t.Helper()
+	path, err := p.Path(t.Context(), program)
+	if err != nil {
+		SkipOrFail(t, err)
+	}
+	return path
+}
+
+// SkipOrFail ends a test whose setup returned err. It skips loudly if err
+// wraps an UnavailableError, and fails for any other error or under CI=true.
+func SkipOrFail(t testing.TB, err error) {
+	t.Helper()
+	var unavailable *UnavailableError
+	if !errors.As(err, &unavailable) {
+		t.Fatal(err)
+	}
+	Skip(t, err.Error())
+}
+
+// Skip loudly skips a test that this machine cannot run. Under CI=true it
+// fails the test instead.
+func Skip(t testing.TB, reason string) {
+	t.Helper()
+	if inCI() {
+		t.Fatalf("CI=true allows no skip: %s", reason)
+	}
+	announceSkip(t.Name(), reason)
+	t.Skip(reason)
+}
+
+// ExitCode is SkipOrFail for a TestMain: it reports err, and returns the code
+// to exit with.
+func ExitCode(err error) int {
+	suite := filepath.Base(os.Args[0])
+	var unavailable *UnavailableError
+	if inCI() || !errors.As(err, &unavailable) {
+		fmt.Fprintf(os.Stderr, "FAIL: %s: %v\n", suite, err)
+		return 1
+	}
+	announceSkip(suite, err.Error())
+	return 0
+}
+
+func inCI() bool { return os.Getenv("CI") == "true" }
+
+func announceSkip(name, reason string) {
+	line := fmt.Sprintf("SKIPPED %s: %s\n", name, reason)
+	fmt.Fprint(os.Stderr, line)
+	path := os.Getenv(skipLogEnv)
+	if path == "" {
+		return
+	}
+	log, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err == nil {
+		_, err = log.WriteString(line)
+		err = errors.Join(err, log.Close())
+	}
+	if err != nil {
+		progress("record the skip: %v", err)
+	}
+}
