@@ -8,6 +8,10 @@ PKGS ?= ./...
 TESTFLAGS ?=
 TEST_TIMEOUT ?= 20m
 
+# The project's own build tags, so that lint and vet see the files behind them.
+BUILD_TAGS = $(shell grep -rh --include='*.go' '^//go:build ' . | cut -d' ' -f2- | grep -oE '!?[a-z0-9_.]+' | \
+	grep -vxE '!.*|ignore|linux|darwin|windows|unix|amd64|arm64|cgo|race|go1.*' | sort -u | paste -sd, -)
+
 # Prints the directory of a package of programs, and installs it on first use.
 LOCATE := go run ./internal/programs/locate
 
@@ -33,13 +37,18 @@ test-full: ## Run the tests, with every case of the exhaustive suites
 
 .PHONY: lint
 lint: ## Run golangci-lint (PKGS=./fsm/...)
-	@bin=$$($(LOCATE) golangci-lint); "$$bin/golangci-lint" run $(PKGS)
+	@bin=$$($(LOCATE) golangci-lint); "$$bin/golangci-lint" run --build-tags='$(BUILD_TAGS)' $(PKGS)
 
+.PHONY: vet
+vet: ## Run go vet
+	go vet -tags='$(BUILD_TAGS)' $(PKGS)
+
+# Given ./..., controller-gen would also load the modules under tools/.
 .PHONY: generate
 generate: ## Regenerate deep copies, CRDs, RBAC and whatever go generate writes
 	@bin=$$($(LOCATE) controller-gen); \
 	"$$bin/controller-gen" object crd paths=./api/... output:crd:dir=config/crd; \
-	"$$bin/controller-gen" rbac:roleName=nodeops-controller paths=./... output:rbac:dir=config/rbac
+	"$$bin/controller-gen" rbac:roleName=nodeops-controller paths="$$(go list -m)/..." output:rbac:dir=config/rbac
 	go generate ./...
 
 # Compares the tree before and after, so that uncommitted work does not count.

@@ -13,7 +13,7 @@ import (
 const skipLogEnv = "NODEOPS_SKIP_LOG"
 
 // Require returns the path of one of the package's programs. If it cannot be
-// had, the test is skipped as by Skip.
+// had, the test ends as by SkipOrFail.
 func (p Package) Require(t testing.TB, program string) string {
 	t.Helper()
 	path, err := p.Path(t.Context(), program)
@@ -51,7 +51,7 @@ func ExitCode(err error) int {
 	suite := filepath.Base(os.Args[0])
 	var unavailable *UnavailableError
 	if inCI() || !errors.As(err, &unavailable) {
-		fmt.Fprintf(os.Stderr, "FAIL: %s: %v\n", suite, err)
+		fmt.Fprintf(os.Stderr, "%s cannot run: %v\n", suite, err)
 		return 1
 	}
 	announceSkip(suite, err.Error())

@@ -66,6 +66,7 @@ type Cluster struct {
 
 	options   Options
 	bin       string
+	owner     *os.File
 	authority *authority
 	etcdURL   string
 	apiPort   int
@@ -81,14 +82,14 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "nodeops-sandbox-")
+	dir, owner, err := newWorkDir()
 	if err != nil {
 		return nil, err
 	}
 	if options.Scheme == nil {
 		options.Scheme = scheme.Scheme
 	}
-	c := &Cluster{Dir: dir, options: options, bin: bin, parts: map[string]*process.Process{}}
+	c := &Cluster{Dir: dir, owner: owner, options: options, bin: bin, parts: map[string]*process.Process{}}
 
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
@@ -156,6 +157,7 @@ func (c *Cluster) Stop() {
 	if err := os.RemoveAll(c.Dir); err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox:", err)
 	}
+	_ = c.owner.Close() // fails only on a repeat
 }
 
 // PIDs returns the process ID of each running part, by program name. The
