@@ -23,11 +23,11 @@ help: ## List the targets
 build: ## Build the commands into bin/
 	go build -o bin/ ./cmd/...
 
-# go test hides the output of passing packages. So the control plane is
+# go test hides the output of passing packages. So what is slow to install is
 # installed beforehand, where its progress shows, and skips are printed after.
 .PHONY: test
 test: ## Run the tests (PKGS=./fsm/... TESTFLAGS='-run Name -v')
-	@$(LOCATE) kubernetes >/dev/null || true
+	@$(LOCATE) kubernetes $(if $(filter ./...,$(PKGS)),prometheus) >/dev/null || true
 	@skips=$$(mktemp); trap 'cat "$$skips" >&2; rm -f "$$skips"' EXIT; \
 	NODEOPS_SKIP_LOG=$$skips go test -count=1 -timeout $(TEST_TIMEOUT) $(PKGS) $(TESTFLAGS)
 

@@ -27,8 +27,15 @@ var (
 		Conda:    []string{"golangci-lint=2.12.2"},
 		module:   &module{},
 	}
+	// conda-forge's Prometheus has no promtool.
+	Prometheus = Package{
+		Name:     "prometheus",
+		Env:      "NODEOPS_PROMETHEUS_BIN",
+		Programs: []string{"prometheus", "promtool"},
+		// The tag leaves out the SDK of every cloud's service discovery.
+		module: &module{tags: "remove_all_sd"},
+	}
 
-	Prometheus = Conda("prometheus", "NODEOPS_PROMETHEUS_BIN", "prometheus", "prometheus", "promtool")
 	Moto       = Conda("moto", "NODEOPS_MOTO_BIN", "moto", "moto_server")
 	MySQL80    = Conda("mysql-8.0", "NODEOPS_MYSQL80_BIN", "mysql-server=8.0.33", "mysqld")
 	MySQL84    = Conda("mysql-8.4", "NODEOPS_MYSQL84_BIN", "mysql-server=8.4.2", "mysqld")

@@ -11,7 +11,7 @@ import (
 
 // module says how to build the tool lines of tools/<package name>/go.mod.
 type module struct {
-	ldflags string
+	tags, ldflags string
 	// renames maps the name that Go gives a binary to the program's usual one.
 	renames map[string]string
 }
@@ -26,10 +26,11 @@ func (p Package) fromModule(ctx context.Context) (string, error) {
 		return "", err
 	}
 	// Tools that parse Go understand no newer Go than the one that built them.
-	recipe := string(goMod) + p.module.ldflags + runtime.Version()
+	recipe := string(goMod) + p.module.tags + p.module.ldflags + runtime.Version()
 	return p.cached(ctx, "go", recipe, func(prefix string) error {
 		bin := filepath.Join(prefix, "bin")
-		build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags", "-s -w "+p.module.ldflags, "-o", bin+"/", "tool")
+		build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false",
+			"-tags", p.module.tags, "-ldflags", "-s -w "+p.module.ldflags, "-o", bin+"/", "tool")
 		build.Dir = dir
 		build.Env = append(os.Environ(), "GOWORK=off")
 		if err := runWithProgress("building "+p.Name+" from Go modules, which may take minutes", build); err != nil {
