@@ -23,6 +23,7 @@ type Provider interface {
 	Check(ctx context.Context, change Change, node *corev1.Node) (pool string, err error)
 
 	// Describe never reports Gone unless the provider has said so definitely.
+	// A machine that it does not know, or no longer knows, is an error.
 	Describe(ctx context.Context, providerID string) (Machine, error)
 
 	// Launch adds one machine. One Key means one machine, for ever.
@@ -53,7 +54,8 @@ const (
 )
 
 // Change is one operation's dealings with a provider. It is rebuilt from saved
-// state for every call.
+// state for every call. That must be the latest state, not a cached one: a
+// provider acts on the intent that it finds in Memo.
 type Change struct {
 	// Key is the operation's UID.
 	Key   string

@@ -1,0 +1,306 @@
+// Package contract is the test suite that every provider of machines passes.
+package contract
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/internal/machinemodel"
+)
+
+// Pool is the pool that the suite works in, and Zone one of its zones.
+const (
+	Pool = "workers"
+	Zone = "us-east-1b"
+)
+
+// Model is the service behind a provider.
+type Model interface {
+	Made() []machinemodel.Machine
+	Terminated() []machinemodel.Machine
+	// Members lists the provider IDs that are in the pool and meant to stay.
+	Members(pool string) []string
+	Outdate(pool string)
+	LoseReplies(share float64)
+}
+
+// World is a model with machines in Pool, and a way to reach it.
+type World struct {
+	Model
+	// Provider returns a value that remembers nothing.
+	Provider func() machine.Provider
+}
+
+// Subject is a provider, set up in one way.
+type Subject struct {
+	// Start returns a new world with the given number of machines.
+	Start func(t *testing.T, machines int) World
+	// Orders are those that the set-up allows. Nil means all.
+	Orders []machine.Order
+	// Full says that the pool cannot grow, so it cannot keep both machines of a surge.
+	Full bool
+}
+
+var allOrders = []machine.Order{machine.LaunchOnly, machine.TerminateOnly, machine.LaunchFirst, machine.TerminateFirst}
+
+// Run tests the subject.
+func Run(t *testing.T, s Subject) {
+	if s.Orders == nil {
+		s.Orders = allOrders
+	}
+	// The cases mostly wait, so they all run at once, which t.Parallel would not allow.
+	var cases sync.WaitGroup
+	defer cases.Wait()
+	run := func(name string, test func(*testing.T)) { cases.Go(func() { t.Run(name, test) }) }
+	for _, order := range allOrders {
+		if !slices.Contains(s.Orders, order) {
+			run("refuses "+string(order), func(t *testing.T) { s.refuses(t, order) })
+			continue
+		}
+		run("reverts "+string(order)+" at every step", func(t *testing.T) { s.revertsAtEveryStep(t, order) })
+	}
+	run("runs many changes in one pool", s.runsManyChanges)
+	run("keeps a replacement", s.keepsReplacement)
+	run("describes machines", s.describes)
+	run("leaves others' nodes", s.leavesOthersNodes)
+}
+
+// scene is a world and the operations that ran in it.
+type scene struct {
+	World
+	seeded     []string
+	operations []*Operation
+}
+
+func (s Subject) scene(t *testing.T, machines int) *scene {
+	w := s.Start(t, machines)
+	return &scene{World: w, seeded: w.Members(Pool)}
+}
+
+// plan adds an operation, on a seeded machine of its own if it needs one.
+func (s *scene) plan(order machine.Order) *Operation {
+	change := machine.Change{Order: order, Pool: Pool}
+	if order != machine.LaunchOnly {
+		change = machine.Change{Order: order, Old: s.seeded[len(s.operations)], Zone: Zone}
+	}
+	o := NewOperation(s.Provider, change)
+	s.operations = append(s.operations, o)
+	return o
+}
+
+// Must fails the test on an error.
+func Must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Refused returns err as a refusal that contains the given text, or fails the test.
+func Refused(t *testing.T, err error, text string) *machine.Refusal {
+	t.Helper()
+	refusal, ok := errors.AsType[*machine.Refusal](err)
+	if !ok || !strings.Contains(refusal.Message, text) {
+		t.Fatalf("got %v, want a refusal with %q", err, text)
+	}
+	return refusal
+}
+
+// SameIDs fails the test unless both lists hold the same provider IDs as often.
+func SameIDs(t *testing.T, what string, want, got []string) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.SortSlices(strings.Compare), cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+// IDs returns the machines' provider IDs.
+func IDs(machines []machinemodel.Machine) []string {
+	var ids []string
+	for _, m := range machines {
+		ids = append(ids, m.ProviderID)
+	}
+	return ids
+}
+
+func without(ids, drop []string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(drop, id) })
+}
+
+// checkNoStrays checks that whatever runs is in the pool.
+func (s *scene) checkNoStrays(t *testing.T) {
+	t.Helper()
+	running := without(slices.Concat(s.seeded, IDs(s.Made())), IDs(s.Terminated()))
+	SameIDs(t, "members of the pool", running, s.Members(Pool))
+}
+
+func (s *scene) checkCompleted(t *testing.T) {
+	t.Helper()
+	var made, terminated []string
+	for _, o := range s.operations {
+		if o.Order != machine.TerminateOnly {
+			made = append(made, o.New)
+		}
+		if o.Order != machine.LaunchOnly {
+			terminated = append(terminated, o.Old)
+		}
+	}
+	SameIDs(t, "machines made", made, IDs(s.Made()))
+	SameIDs(t, "machines terminated", terminated, IDs(s.Terminated()))
+	s.checkNoStrays(t)
+}
+
+func (s Subject) refuses(t *testing.T, order machine.Order) {
+	if refusal := Refused(t, s.scene(t, 2).plan(order).Check(t.Context()), Pool); refusal.NotOwned {
+		t.Errorf("%q is marked NotOwned", refusal.Message)
+	}
+}
+
+func (s Subject) runsManyChanges(t *testing.T) {
+	const changes = 20
+	scene := s.scene(t, changes+2)
+	scene.LoseReplies(1.0 / 3)
+	for i := range changes {
+		o := scene.plan(s.Orders[i%len(s.Orders)])
+		o.Forgetful = i%3 == 0
+		Must(t, o.Check(t.Context()))
+	}
+	var running sync.WaitGroup
+	for _, o := range scene.operations {
+		running.Go(func() {
+			if err := o.Run(t.Context()); err != nil {
+				t.Errorf("%s: %v", o.Order, err)
+			}
+		})
+	}
+	running.Wait()
+	scene.checkCompleted(t)
+}
+
+// revertsAtEveryStep stops a change after one answer, then after two and so on,
+// until it gets through. Each answer comes twice: dropped, and then saved.
+func (s Subject) revertsAtEveryStep(t *testing.T, order machine.Order) {
+	const atOnce = 12
+	completed := make(chan struct{}, atOnce)
+	for first := 1; len(completed) == 0 && !t.Failed(); first += atOnce {
+		var running sync.WaitGroup
+		for steps := first; steps < first+atOnce; steps++ {
+			running.Go(func() {
+				t.Run("", func(t *testing.T) {
+					if s.revertsAfter(t, order, steps) {
+						completed <- struct{}{}
+					}
+				})
+			})
+		}
+		running.Wait()
+	}
+}
+
+func (s Subject) revertsAfter(t *testing.T, order machine.Order, steps int) (completed bool) {
+	scene := s.scene(t, 2)
+	o := scene.plan(order)
+	Must(t, o.Check(t.Context()))
+	o.StopAfter, o.Forgetful = steps, true
+	var err error
+	inService := false
+	if order == machine.LaunchFirst {
+		if err = o.Launch(t.Context()); err == nil {
+			inService = true
+			err = o.Terminate(t.Context())
+		}
+	} else {
+		err = o.Run(t.Context())
+	}
+	if !errors.Is(err, ErrStopped) {
+		Must(t, err)
+		scene.checkCompleted(t)
+		return true
+	}
+	if inService && s.Full {
+		return false
+	}
+	scene.LoseReplies(0.2)
+	Must(t, o.Revert(t.Context(), inService))
+	scene.checkReverted(t, o, inService)
+	return false
+}
+
+func (s *scene) checkReverted(t *testing.T, o *Operation, inService bool) {
+	t.Helper()
+	s.checkNoStrays(t)
+	made, terminated := IDs(s.Made()), IDs(s.Terminated())
+	switch {
+	case inService:
+		SameIDs(t, "machines made", []string{o.New}, made)
+		SameIDs(t, "machines terminated, the old one aside", nil, without(terminated, []string{o.Old}))
+	case o.Order == machine.LaunchOnly || o.Order == machine.LaunchFirst:
+		SameIDs(t, "members of the pool", s.seeded, s.Members(Pool))
+		if len(made) > 1 {
+			t.Errorf("made %v, want at most one machine", made)
+		}
+	default:
+		// The old machine may be gone, and a pool that heals may have filled the gap.
+		SameIDs(t, "bystanders terminated", nil, without(terminated, append(made, o.Old)))
+		if members := s.Members(Pool); len(members) > len(s.seeded) || slices.Contains(members, o.New) {
+			t.Errorf("the pool went from %v to %v, and the new machine was %q", s.seeded, members, o.New)
+		}
+	}
+}
+
+func (s Subject) keepsReplacement(t *testing.T) {
+	if s.Full || !slices.Contains(s.Orders, machine.LaunchFirst) {
+		return
+	}
+	scene := s.scene(t, 2)
+	o := scene.plan(machine.LaunchFirst)
+	Must(t, o.Check(t.Context()))
+	Must(t, o.Launch(t.Context()))
+	Must(t, o.Revert(t.Context(), true))
+	SameIDs(t, "members of the pool", append(scene.seeded, o.New), scene.Members(Pool))
+	SameIDs(t, "machines terminated", nil, IDs(scene.Terminated()))
+}
+
+func (s Subject) describes(t *testing.T) {
+	scene := s.scene(t, 2)
+	for _, outdated := range []bool{false, true} {
+		if outdated {
+			scene.Outdate(Pool)
+		}
+		got, err := scene.Provider().Describe(t.Context(), scene.seeded[0])
+		if want := (machine.Machine{State: machine.Running, Pool: Pool, Outdated: outdated}); err != nil || got != want {
+			t.Errorf("Describe = %+v, %v, want %+v", got, err, want)
+		}
+	}
+	if got, err := scene.Provider().Describe(t.Context(), scene.seeded[0]+"0"); err == nil {
+		t.Errorf("Describe of an unknown machine = %+v, want an error", got)
+	}
+	if !scene.Provider().Fences() {
+		t.Error("Fences = false")
+	}
+}
+
+func (s Subject) leavesOthersNodes(t *testing.T) {
+	scene := s.scene(t, 2)
+	karpenters := Node(scene.seeded[0])
+	karpenters.Labels = map[string]string{"karpenter.sh/nodepool": "default"}
+	for reason, node := range map[string]*corev1.Node{
+		"Karpenter":             karpenters,
+		"no spec.providerID":    Node(""),
+		"gce://project/zone/vm": Node("gce://project/zone/vm"),
+	} {
+		change := machine.Change{Key: "key", Order: machine.TerminateFirst, Old: node.Spec.ProviderID}
+		_, err := scene.Provider().Check(t.Context(), change, node)
+		if refusal := Refused(t, err, reason); !refusal.NotOwned {
+			t.Errorf("%q is not marked NotOwned", refusal.Message)
+		}
+	}
+}

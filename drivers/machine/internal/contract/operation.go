@@ -1,0 +1,213 @@
+package contract
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/rest"
+
+	"github.com/nodeops-dev/nodeops/drivers/machine"
+)
+
+const (
+	pollInterval = 25 * time.Millisecond
+	patience     = 3 * time.Minute
+)
+
+// Build wires a provider as the controller does.
+func Build(flags func(*flag.FlagSet) func(context.Context, *rest.Config) (machine.Provider, error), cluster *rest.Config, args ...string) (machine.Provider, error) {
+	fs := flag.NewFlagSet("", flag.ContinueOnError)
+	build := flags(fs)
+	if err := fs.Parse(args); err != nil {
+		return nil, err
+	}
+	return build(context.Background(), cluster)
+}
+
+// Node returns a node on the given machine.
+func Node(providerID string) *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "worker"}, Spec: corev1.NodeSpec{ProviderID: providerID}}
+}
+
+// Operation calls a provider as the phases do.
+type Operation struct {
+	machine.Change
+	// Provider is asked anew for every call.
+	Provider func() machine.Provider
+	// Forgetful drops every other new answer, as a crash before the save would.
+	Forgetful bool
+	// StopAfter, if positive, ends Run with ErrStopped once that many calls
+	// have been answered with something new.
+	StopAfter int
+	// Waiting is what the last unfinished step waited for.
+	Waiting string
+
+	answers int
+	dropped bool
+}
+
+// ErrStopped is how Run ends because of StopAfter.
+var ErrStopped = errors.New("stopped")
+
+// NewOperation returns an operation with a key of its own.
+func NewOperation(provider func() machine.Provider, change machine.Change) *Operation {
+	change.Key = string(uuid.NewUUID())
+	return &Operation{Change: change, Provider: provider}
+}
+
+// Check validates the change and saves its pool.
+func (o *Operation) Check(ctx context.Context) error {
+	var node *corev1.Node
+	if o.Old != "" {
+		node = Node(o.Old)
+	}
+	return retry(ctx, func() (bool, error) {
+		pool, err := o.Provider().Check(ctx, o.Change, node)
+		if err == nil {
+			o.Pool = pool
+		}
+		return err == nil, err
+	})
+}
+
+// Run launches and terminates, in the change's order.
+func (o *Operation) Run(ctx context.Context) error {
+	steps := map[machine.Order][]func(context.Context) error{
+		machine.LaunchOnly:     {o.Launch},
+		machine.TerminateOnly:  {o.Terminate},
+		machine.LaunchFirst:    {o.Launch, o.Terminate},
+		machine.TerminateFirst: {o.Terminate, o.Launch},
+	}
+	for _, step := range steps[o.Order] {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Launch calls the provider's Launch until it is done.
+func (o *Operation) Launch(ctx context.Context) error { return o.drive(ctx, machine.Provider.Launch) }
+
+// Terminate calls the provider's Terminate until it is done.
+func (o *Operation) Terminate(ctx context.Context) error {
+	return o.drive(ctx, machine.Provider.Terminate)
+}
+
+// Revert calls the provider's Revert until it is done.
+func (o *Operation) Revert(ctx context.Context, keepNew bool) error {
+	o.StopAfter = 0
+	return o.drive(ctx, Revert(keepNew))
+}
+
+// Call is one of a provider's three repeated methods.
+type Call func(machine.Provider, context.Context, machine.Change) (machine.Step, error)
+
+// Revert returns the provider's Revert as a Call.
+func Revert(keepNew bool) Call {
+	return func(p machine.Provider, ctx context.Context, change machine.Change) (machine.Step, error) {
+		return p.Revert(ctx, change, keepNew)
+	}
+}
+
+// Step makes one call and saves its result.
+func (o *Operation) Step(ctx context.Context, call Call) (machine.Step, error) {
+	step, err := call(o.Provider(), ctx, o.at())
+	if err == nil {
+		o.save(step)
+	}
+	return step, err
+}
+
+// Until repeats a call until the condition holds. The call must not finish first.
+func (o *Operation) Until(t *testing.T, call Call, condition func() bool) {
+	t.Helper()
+	err := retry(t.Context(), func() (bool, error) {
+		step, err := o.Step(t.Context(), call)
+		if step.Done {
+			t.Fatalf("the call finished: %+v", step)
+		}
+		return condition(), err
+	})
+	if err != nil {
+		t.Fatalf("%v, waiting for %q", err, o.Waiting)
+	}
+}
+
+// at stamps the change with the wall clock, unless a test has set its time.
+func (o *Operation) at() machine.Change {
+	change := o.Change
+	if change.Now.IsZero() {
+		change.Now = time.Now()
+	}
+	return change
+}
+
+func (o *Operation) save(step machine.Step) {
+	o.Waiting = step.Waiting
+	if step.Memo != "" {
+		o.Memo = step.Memo
+	}
+	if step.ProviderID != "" {
+		o.New = step.ProviderID
+	}
+}
+
+func (o *Operation) drive(ctx context.Context, call Call) error {
+	err := retry(ctx, func() (bool, error) {
+		for {
+			step, err := call(o.Provider(), ctx, o.at())
+			if err != nil {
+				return false, err
+			}
+			if len(step.Memo) > machine.MaxMemo {
+				return false, machine.Refuse("the memo has %d bytes", len(step.Memo))
+			}
+			changed := step.Memo != "" && step.Memo != o.Memo
+			if done, err := o.take(step, changed); done || err != nil || !changed {
+				return done, err
+			}
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("%w (memo %s, waiting for %q)", err, o.Memo, o.Waiting)
+	}
+	return nil
+}
+
+func (o *Operation) take(step machine.Step, changed bool) (done bool, err error) {
+	if !changed && !step.Done && step.Waiting == o.Waiting {
+		return false, nil
+	}
+	if o.dropped = o.Forgetful && !o.dropped; !o.dropped {
+		o.save(step)
+	}
+	if o.answers++; o.answers == o.StopAfter {
+		return false, ErrStopped
+	}
+	return step.Done && !o.dropped, nil
+}
+
+// retry repeats try until it reports done, is refused or is stopped.
+func retry(ctx context.Context, try func() (done bool, err error)) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		done, err := try()
+		if _, refused := errors.AsType[*machine.Refusal](err); done || refused || errors.Is(err, ErrStopped) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(ctx.Err(), err)
+		case <-time.After(pollInterval):
+		}
+	}
+}

@@ -1,0 +1,148 @@
+// Package webhook is the provider for bare metal and for clouds without a
+// driver: it calls a server that speaks config/providers/webhook-openapi.yaml.
+package webhook
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/drivers/machine/internal/memo"
+	"github.com/nodeops-dev/nodeops/drivers/machine/internal/owner"
+)
+
+// Provider IDs and pools from a reply reach status and terminals.
+var (
+	providerIDPattern = regexp.MustCompile(`^[!-~]{1,512}$`)
+	poolPattern       = regexp.MustCompile(`^[ -~]{0,253}$`)
+)
+
+// Flags registers the provider's flags, and returns its constructor.
+func Flags(fs *flag.FlagSet) func(context.Context, *rest.Config) (machine.Provider, error) {
+	var o options
+	fs.StringVar(&o.url, "provider-url", "", "Base URL of the webhook machine provider.")
+	fs.StringVar(&o.tokenFile, "provider-token-file", "", "File with the bearer token for --provider-url. It is read for every call.")
+	fs.StringVar(&o.caFile, "provider-ca-file", "", "PEM file with the CAs that --provider-url is verified against, in place of the system's. It is read for every call.")
+	fs.DurationVar(&o.timeout, "provider-timeout", 10*time.Second, "Longest that one call to --provider-url may take.")
+	return func(context.Context, *rest.Config) (machine.Provider, error) {
+		c, err := newClient(o)
+		if err != nil {
+			return nil, err
+		}
+		return provider{c}, nil
+	}
+}
+
+// provider needs no memo, since the server remembers every key.
+type provider struct{ client *client }
+
+func (p provider) Fences() bool { return true }
+
+func (p provider) Check(ctx context.Context, change machine.Change, node *corev1.Node) (string, error) {
+	if node == nil {
+		return change.Pool, nil
+	}
+	id, err := owner.ProviderID(node)
+	if err != nil {
+		return "", err
+	}
+	m, err := p.Describe(ctx, id)
+	return m.Pool, err
+}
+
+func (p provider) Describe(ctx context.Context, providerID string) (machine.Machine, error) {
+	reply, err := p.client.call(ctx, http.MethodGet, url.Values{"providerID": {providerID}}, nil)
+	if refusal, ok := errors.AsType[*machine.Refusal](err); ok {
+		return machine.Machine{}, machine.NotOwned("machine %q: %s", providerID, refusal.Message)
+	}
+	if err != nil {
+		return machine.Machine{}, err
+	}
+	var body struct {
+		State    machine.State `json:"state"`
+		Pool     string        `json:"pool"`
+		Outdated bool          `json:"outdated"`
+	}
+	if err := reply.decode(&body); err != nil {
+		return machine.Machine{}, err
+	}
+	if body.State != machine.Running && body.State != machine.Terminating && body.State != machine.Gone {
+		return machine.Machine{}, errors.New("the provider's reply has a state other than Running, Terminating or Gone")
+	}
+	if !poolPattern.MatchString(body.Pool) {
+		return machine.Machine{}, fmt.Errorf("the provider's reply has a pool that does not match %s", poolPattern)
+	}
+	return machine.Machine(body), nil
+}
+
+func (p provider) Launch(ctx context.Context, change machine.Change) (machine.Step, error) {
+	request := map[string]string{"key": change.Key, "pool": change.Pool, "zone": change.Zone}
+	reply, err := p.client.call(ctx, http.MethodPost, nil, request)
+	if err != nil {
+		return machine.Step{}, err
+	}
+	if reply.status == http.StatusAccepted {
+		return memo.Wait("the provider is making a machine in pool %q", change.Pool)
+	}
+	var body struct {
+		ProviderID string `json:"providerID"`
+	}
+	if err := reply.decode(&body); err != nil {
+		return machine.Step{}, err
+	}
+	if !providerIDPattern.MatchString(body.ProviderID) {
+		return machine.Step{}, fmt.Errorf("the provider's reply has no providerID that matches %s", providerIDPattern)
+	}
+	if change.Order == machine.LaunchFirst && body.ProviderID == change.Old {
+		return machine.Step{}, errors.New("the provider offers the old machine as its own replacement")
+	}
+	return machine.Step{Done: true, ProviderID: body.ProviderID}, nil
+}
+
+func (p provider) Terminate(ctx context.Context, change machine.Change) (machine.Step, error) {
+	m, err := p.Describe(ctx, change.Old)
+	if err != nil {
+		return machine.Step{}, err
+	}
+	if m.State == machine.Gone {
+		return machine.Step{Done: true}, nil
+	}
+	// Sent while Terminating too, so that a server can resume what a crash cut short.
+	if _, err := p.client.call(ctx, http.MethodDelete, url.Values{"providerID": {change.Old}}, nil); err != nil {
+		return machine.Step{}, err
+	}
+	return p.awaitGone(ctx, change.Old)
+}
+
+func (p provider) Revert(ctx context.Context, change machine.Change, keepNew bool) (machine.Step, error) {
+	if keepNew || change.Order == machine.TerminateOnly {
+		return machine.Step{Done: true}, nil
+	}
+	if _, err := p.client.call(ctx, http.MethodDelete, url.Values{"key": {change.Key}}, nil); err != nil {
+		return machine.Step{}, err
+	}
+	if change.New == "" {
+		return machine.Step{Done: true}, nil
+	}
+	return p.awaitGone(ctx, change.New)
+}
+
+func (p provider) awaitGone(ctx context.Context, providerID string) (machine.Step, error) {
+	m, err := p.Describe(ctx, providerID)
+	if err != nil {
+		return machine.Step{}, err
+	}
+	if m.State != machine.Gone {
+		return memo.Wait("the provider reports %s as %s", providerID, m.State)
+	}
+	return machine.Step{Done: true}, nil
+}
