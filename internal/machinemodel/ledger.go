@@ -70,16 +70,21 @@ func (l *Ledger) LoseReplies(share float64) {
 	l.lostShare = share
 }
 
-// Lossy serves next, and hangs up in place of the replies that are to be lost.
+// Lossy serves next, and hangs up in place of the replies that are to be lost. A
+// lost GET gets a 504, since HTTP clients would hide a hang-up by repeating it.
 func (l *Ledger) Lossy(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		l.mu.Lock()
 		lost := l.random.Float64() < l.lostShare
 		l.mu.Unlock()
-		if lost {
-			next.ServeHTTP(httptest.NewRecorder(), r)
+		if !lost {
+			next.ServeHTTP(w, r)
+			return
+		}
+		next.ServeHTTP(httptest.NewRecorder(), r)
+		if r.Method != http.MethodGet {
 			panic(http.ErrAbortHandler)
 		}
-		next.ServeHTTP(w, r)
+		w.WriteHeader(http.StatusGatewayTimeout)
 	})
 }

@@ -3,13 +3,12 @@ package contract
 
 import (
 	"errors"
+	"os"
 	"slices"
-	"strings"
+	"strconv"
 	"sync"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeops-dev/nodeops/drivers/machine"
@@ -47,7 +46,11 @@ type Subject struct {
 	Orders []machine.Order
 	// Full says that the pool cannot grow, so it cannot keep both machines of a surge.
 	Full bool
+	// Slow runs fewer changes at once, except under make test-full.
+	Slow bool
 }
+
+func exhaustive() bool { return os.Getenv("NODEOPS_TEST_FULL") == "1" }
 
 var allOrders = []machine.Order{machine.LaunchOnly, machine.TerminateOnly, machine.LaunchFirst, machine.TerminateFirst}
 
@@ -68,94 +71,10 @@ func Run(t *testing.T, s Subject) {
 		run("reverts "+string(order)+" at every step", func(t *testing.T) { s.revertsAtEveryStep(t, order) })
 	}
 	run("runs many changes in one pool", s.runsManyChanges)
+	run("survives an older memo", s.survivesOlderMemo)
 	run("keeps a replacement", s.keepsReplacement)
 	run("describes machines", s.describes)
 	run("leaves others' nodes", s.leavesOthersNodes)
-}
-
-// scene is a world and the operations that ran in it.
-type scene struct {
-	World
-	seeded     []string
-	operations []*Operation
-}
-
-func (s Subject) scene(t *testing.T, machines int) *scene {
-	w := s.Start(t, machines)
-	return &scene{World: w, seeded: w.Members(Pool)}
-}
-
-// plan adds an operation, on a seeded machine of its own if it needs one.
-func (s *scene) plan(order machine.Order) *Operation {
-	change := machine.Change{Order: order, Pool: Pool}
-	if order != machine.LaunchOnly {
-		change = machine.Change{Order: order, Old: s.seeded[len(s.operations)], Zone: Zone}
-	}
-	o := NewOperation(s.Provider, change)
-	s.operations = append(s.operations, o)
-	return o
-}
-
-// Must fails the test on an error.
-func Must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Refused returns err as a refusal that contains the given text, or fails the test.
-func Refused(t *testing.T, err error, text string) *machine.Refusal {
-	t.Helper()
-	refusal, ok := errors.AsType[*machine.Refusal](err)
-	if !ok || !strings.Contains(refusal.Message, text) {
-		t.Fatalf("got %v, want a refusal with %q", err, text)
-	}
-	return refusal
-}
-
-// SameIDs fails the test unless both lists hold the same provider IDs as often.
-func SameIDs(t *testing.T, what string, want, got []string) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.SortSlices(strings.Compare), cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-// IDs returns the machines' provider IDs.
-func IDs(machines []machinemodel.Machine) []string {
-	var ids []string
-	for _, m := range machines {
-		ids = append(ids, m.ProviderID)
-	}
-	return ids
-}
-
-func without(ids, drop []string) []string {
-	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(drop, id) })
-}
-
-// checkNoStrays checks that whatever runs is in the pool.
-func (s *scene) checkNoStrays(t *testing.T) {
-	t.Helper()
-	running := without(slices.Concat(s.seeded, IDs(s.Made())), IDs(s.Terminated()))
-	SameIDs(t, "members of the pool", running, s.Members(Pool))
-}
-
-func (s *scene) checkCompleted(t *testing.T) {
-	t.Helper()
-	var made, terminated []string
-	for _, o := range s.operations {
-		if o.Order != machine.TerminateOnly {
-			made = append(made, o.New)
-		}
-		if o.Order != machine.LaunchOnly {
-			terminated = append(terminated, o.Old)
-		}
-	}
-	SameIDs(t, "machines made", made, IDs(s.Made()))
-	SameIDs(t, "machines terminated", terminated, IDs(s.Terminated()))
-	s.checkNoStrays(t)
 }
 
 func (s Subject) refuses(t *testing.T, order machine.Order) {
@@ -165,7 +84,10 @@ func (s Subject) refuses(t *testing.T, order machine.Order) {
 }
 
 func (s Subject) runsManyChanges(t *testing.T) {
-	const changes = 20
+	changes := 20
+	if s.Slow && !exhaustive() {
+		changes = 8
+	}
 	scene := s.scene(t, changes+2)
 	scene.LoseReplies(1.0 / 3)
 	for i := range changes {
@@ -188,13 +110,17 @@ func (s Subject) runsManyChanges(t *testing.T) {
 // revertsAtEveryStep stops a change after one answer, then after two and so on,
 // until it gets through. Each answer comes twice: dropped, and then saved.
 func (s Subject) revertsAtEveryStep(t *testing.T, order machine.Order) {
-	const atOnce = 12
+	const atOnce, limit = 12, 120
+	stride := 3 // odd, so that the sample has both kinds of answer
+	if exhaustive() {
+		stride = 1
+	}
 	completed := make(chan struct{}, atOnce)
-	for first := 1; len(completed) == 0 && !t.Failed(); first += atOnce {
+	for first := 1; len(completed) == 0 && !t.Failed() && first < limit; first += atOnce {
 		var running sync.WaitGroup
-		for steps := first; steps < first+atOnce; steps++ {
+		for steps := first; steps < first+atOnce; steps += stride {
 			running.Go(func() {
-				t.Run("", func(t *testing.T) {
+				t.Run(strconv.Itoa(steps), func(t *testing.T) {
 					if s.revertsAfter(t, order, steps) {
 						completed <- struct{}{}
 					}
@@ -234,26 +160,14 @@ func (s Subject) revertsAfter(t *testing.T, order machine.Order, steps int) (com
 	return false
 }
 
-func (s *scene) checkReverted(t *testing.T, o *Operation, inService bool) {
-	t.Helper()
-	s.checkNoStrays(t)
-	made, terminated := IDs(s.Made()), IDs(s.Terminated())
-	switch {
-	case inService:
-		SameIDs(t, "machines made", []string{o.New}, made)
-		SameIDs(t, "machines terminated, the old one aside", nil, without(terminated, []string{o.Old}))
-	case o.Order == machine.LaunchOnly || o.Order == machine.LaunchFirst:
-		SameIDs(t, "members of the pool", s.seeded, s.Members(Pool))
-		if len(made) > 1 {
-			t.Errorf("made %v, want at most one machine", made)
-		}
-	default:
-		// The old machine may be gone, and a pool that heals may have filled the gap.
-		SameIDs(t, "bystanders terminated", nil, without(terminated, append(made, o.Old)))
-		if members := s.Members(Pool); len(members) > len(s.seeded) || slices.Contains(members, o.New) {
-			t.Errorf("the pool went from %v to %v, and the new machine was %q", s.seeded, members, o.New)
-		}
-	}
+func (s Subject) survivesOlderMemo(t *testing.T) {
+	scene := s.scene(t, 2)
+	o := scene.plan(machine.TerminateFirst)
+	Must(t, o.Check(t.Context()))
+	Must(t, o.Run(t.Context()))
+	o.Memo, o.New = o.previousMemo, ""
+	Must(t, o.Launch(t.Context()))
+	scene.checkCompleted(t)
 }
 
 func (s Subject) keepsReplacement(t *testing.T) {

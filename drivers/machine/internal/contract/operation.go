@@ -49,8 +49,9 @@ type Operation struct {
 	// Waiting is what the last unfinished step waited for.
 	Waiting string
 
-	answers int
-	dropped bool
+	previousMemo  string
+	answers, idle int
+	dropped       bool
 }
 
 // ErrStopped is how Run ends because of StopAfter.
@@ -153,7 +154,7 @@ func (o *Operation) at() machine.Change {
 func (o *Operation) save(step machine.Step) {
 	o.Waiting = step.Waiting
 	if step.Memo != "" {
-		o.Memo = step.Memo
+		o.previousMemo, o.Memo = o.Memo, step.Memo
 	}
 	if step.ProviderID != "" {
 		o.New = step.ProviderID
@@ -162,6 +163,7 @@ func (o *Operation) save(step machine.Step) {
 
 func (o *Operation) drive(ctx context.Context, call Call) error {
 	err := retry(ctx, func() (bool, error) {
+		time.Sleep(time.Duration(min(o.idle, 8)) * pollInterval) // spare the server the operations that only wait
 		for {
 			step, err := call(o.Provider(), ctx, o.at())
 			if err != nil {
@@ -184,8 +186,10 @@ func (o *Operation) drive(ctx context.Context, call Call) error {
 
 func (o *Operation) take(step machine.Step, changed bool) (done bool, err error) {
 	if !changed && !step.Done && step.Waiting == o.Waiting {
+		o.idle++
 		return false, nil
 	}
+	o.idle = 0
 	if o.dropped = o.Forgetful && !o.dropped; !o.dropped {
 		o.save(step)
 	}

@@ -1,0 +1,197 @@
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/smithy-go"
+
+	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/drivers/machine/internal/cache"
+)
+
+// api holds every call to AWS. Reads of a group are shared between operations,
+// and forgotten whenever we write to that group.
+type api struct {
+	autoscaling *autoscaling.Client
+	ec2         *ec2.Client
+	groups      *cache.Cache[*group]
+	instances   *cache.Cache[[]instance]
+	templates   *cache.Cache[ec2types.LaunchTemplate]
+}
+
+func newAPI(cfg aws.Config) *api {
+	return &api{
+		autoscaling: autoscaling.NewFromConfig(cfg),
+		ec2:         ec2.NewFromConfig(cfg),
+		groups:      cache.New[*group](time.Second),
+		instances:   cache.New[[]instance](time.Second),
+		templates:   cache.New[ec2types.LaunchTemplate](5 * time.Second),
+	}
+}
+
+func (a *api) group(ctx context.Context, name string) (*group, error) {
+	if name == "" {
+		return nil, machine.Refuse("the pool must name an Auto Scaling group")
+	}
+	return a.groups.Get(ctx, name, func() (*group, error) {
+		pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(a.autoscaling,
+			&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
+		for pages.HasMorePages() {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				return nil, tidy(err)
+			}
+			if len(page.AutoScalingGroups) == 0 {
+				continue
+			}
+			seen, ok := awsmiddleware.GetServerTime(page.ResultMetadata)
+			if !ok {
+				return nil, errors.New("DescribeAutoScalingGroups: the reply has no Date header")
+			}
+			return newGroup(page.AutoScalingGroups[0], seen), nil
+		}
+		return nil, machine.Refuse("there is no Auto Scaling group named %q", name)
+	})
+}
+
+// instance asks by filter, since asking by ID fails for an instance that EC2 does not list yet.
+func (a *api) instance(ctx context.Context, id string) (i instance, found bool, err error) {
+	matches, err := a.describeInstances(ctx, "instance-id", id)
+	if len(matches) == 0 {
+		return instance{}, false, err
+	}
+	return matches[0], true, nil
+}
+
+func (a *api) instancesOf(ctx context.Context, group string) ([]instance, error) {
+	return a.instances.Get(ctx, group, func() ([]instance, error) {
+		return a.describeInstances(ctx, "tag:"+groupTag, group)
+	})
+}
+
+func (a *api) describeInstances(ctx context.Context, filter, value string) ([]instance, error) {
+	var instances []instance
+	pages := ec2.NewDescribeInstancesPaginator(a.ec2, &ec2.DescribeInstancesInput{
+		Filters:    []ec2types.Filter{{Name: &filter, Values: []string{value}}},
+		MaxResults: aws.Int32(1000),
+	})
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, tidy(err)
+		}
+		for _, reservation := range page.Reservations {
+			for _, i := range reservation.Instances {
+				instances = append(instances, newInstance(i))
+			}
+		}
+	}
+	return instances, nil
+}
+
+func (a *api) template(ctx context.Context, spec *astypes.LaunchTemplateSpecification) (ec2types.LaunchTemplate, error) {
+	key := aws.ToString(spec.LaunchTemplateId)
+	input := &ec2.DescribeLaunchTemplatesInput{LaunchTemplateIds: []string{key}}
+	if key == "" {
+		key = aws.ToString(spec.LaunchTemplateName)
+		input = &ec2.DescribeLaunchTemplatesInput{LaunchTemplateNames: []string{key}}
+	}
+	return a.templates.Get(ctx, key, func() (ec2types.LaunchTemplate, error) {
+		output, err := a.ec2.DescribeLaunchTemplates(ctx, input)
+		if err != nil {
+			return ec2types.LaunchTemplate{}, tidy(err)
+		}
+		if len(output.LaunchTemplates) == 0 {
+			return ec2types.LaunchTemplate{}, fmt.Errorf("launch template %s does not exist", key)
+		}
+		return output.LaunchTemplates[0], nil
+	})
+}
+
+// once keeps the SDK from repeating a change of membership: we look again first.
+func once(o *autoscaling.Options) { o.RetryMaxAttempts = 1 }
+
+// wrote is called after every write, since a failed one may have taken effect too.
+func (a *api) wrote(group string, err error) error {
+	a.groups.Forget(group)
+	a.instances.Forget(group)
+	return tidy(err)
+}
+
+func (a *api) launch(ctx context.Context, group, zone, token string) (*autoscaling.LaunchInstancesOutput, error) {
+	output, err := a.autoscaling.LaunchInstances(ctx, &autoscaling.LaunchInstancesInput{
+		AutoScalingGroupName: &group,
+		AvailabilityZones:    []string{zone},
+		ClientToken:          &token,
+		RequestedCapacity:    aws.Int32(1),
+		RetryStrategy:        astypes.RetryStrategyNone,
+	})
+	return output, a.wrote(group, err)
+}
+
+func (a *api) detach(ctx context.Context, group, id string, shrink bool) error {
+	_, err := a.autoscaling.DetachInstances(ctx, &autoscaling.DetachInstancesInput{
+		AutoScalingGroupName: &group, InstanceIds: []string{id}, ShouldDecrementDesiredCapacity: &shrink,
+	}, once)
+	return a.wrote(group, err)
+}
+
+func (a *api) enterStandby(ctx context.Context, group, id string) error {
+	_, err := a.autoscaling.EnterStandby(ctx, &autoscaling.EnterStandbyInput{
+		AutoScalingGroupName: &group, InstanceIds: []string{id}, ShouldDecrementDesiredCapacity: aws.Bool(false),
+	}, once)
+	return a.wrote(group, err)
+}
+
+func (a *api) exitStandby(ctx context.Context, group, id string) error {
+	_, err := a.autoscaling.ExitStandby(ctx, &autoscaling.ExitStandbyInput{
+		AutoScalingGroupName: &group, InstanceIds: []string{id},
+	}, once)
+	return a.wrote(group, err)
+}
+
+func (a *api) terminate(ctx context.Context, id string) error {
+	_, err := a.ec2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{id}})
+	return tidy(err)
+}
+
+func (a *api) tag(ctx context.Context, group, id, key, value string) error {
+	_, err := a.ec2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: []ec2types.Tag{{Key: &key, Value: &value}}})
+	return a.wrote(group, err)
+}
+
+// untag removes the tag only if it has that value.
+func (a *api) untag(ctx context.Context, group, id, key, value string) error {
+	_, err := a.ec2.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: []string{id}, Tags: []ec2types.Tag{{Key: &key, Value: &value}}})
+	return a.wrote(group, err)
+}
+
+// fault is an error that AWS answered with.
+type fault struct{ operation, code, message string }
+
+func (f *fault) Error() string { return fmt.Sprintf("%s: %s: %.300s", f.operation, f.code, f.message) }
+
+// tidy drops the request IDs and ports that would change the status on every try.
+func tidy(err error) error {
+	operation, ok := errors.AsType[*smithy.OperationError](err)
+	if !ok {
+		return err
+	}
+	if answer, ok := errors.AsType[smithy.APIError](err); ok {
+		return &fault{operation.Operation(), answer.ErrorCode(), answer.ErrorMessage()}
+	}
+	if network, ok := errors.AsType[*net.OpError](err); ok {
+		return fmt.Errorf("%s: %w", operation.Operation(), network.Err)
+	}
+	return err
+}

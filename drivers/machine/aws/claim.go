@@ -1,0 +1,138 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/drivers/machine/internal/memo"
+)
+
+// Tags have no compare-and-swap and are read with a lag, so a claim is an
+// auction. Each bidder writes a tag of its own, and wins only on a reading that
+// shows that tag and no other. One instance's tags appear in the order written,
+// so a later bidder always sees an earlier one, and two cannot both win. Of
+// several bidders the lowest key stays and the others withdraw. The winner
+// seals its tag, which sends latecomers away.
+const (
+	claimTagPrefix = "nodeops.dev/claim/"
+	sealed         = "owner"
+)
+
+// bid is saved before its tag is written or removed.
+type bid struct {
+	Instance  string `json:"instance"`
+	Withdrawn bool   `json:"withdrawn,omitempty"`
+}
+
+func (c *pass) claimTag() string { return claimTagPrefix + c.Key }
+
+// claims maps each bidder's key to the value of its tag.
+func (i instance) claims() map[string]string {
+	claims := map[string]string{}
+	for tag, value := range i.tags {
+		if key, ok := strings.CutPrefix(tag, claimTagPrefix); ok {
+			claims[key] = value
+		}
+	}
+	return claims
+}
+
+func (c *pass) claim(ctx context.Context) (machine.Step, error) {
+	// The round tells this bid from a stale reading of an earlier one.
+	round := strconv.Itoa(c.Round)
+	if c.Bid != nil && c.Bid.Withdrawn {
+		if err := c.api.untag(ctx, c.Pool, c.Bid.Instance, c.claimTag(), round); err != nil {
+			return machine.Step{}, err
+		}
+		c.Bid = nil
+		c.Round++
+		return c.save()
+	}
+	members, complete, err := c.activeMembers(ctx, c.group)
+	won := slices.IndexFunc(members, func(i instance) bool { return i.tags[c.claimTag()] == sealed })
+	switch {
+	case err != nil:
+		return machine.Step{}, err
+	case won >= 0:
+		return c.take(members[won].id, c.zoneOf(members[won].id))
+	case c.Bid != nil:
+		return c.pursue(ctx, members, round)
+	case !complete:
+		return c.awaitListing()
+	}
+	// Oldest first: taking a younger one could leave a later change with nothing that is new enough.
+	slices.SortFunc(members, func(a, b instance) int { return cmp.Or(a.launched.Compare(b.launched), cmp.Compare(a.id, b.id)) })
+	for _, i := range members {
+		free := len(i.claims()) == 0 && !strings.HasPrefix(i.token, tokenPrefix)
+		if free && i.id != c.old && !i.launched.Before(c.Vacated) && c.picks.reserve(i.id, c.Key) {
+			c.Bid = &bid{Instance: i.id}
+			return c.save()
+		}
+	}
+	return memo.Wait("Auto Scaling group %s has not launched a replacement yet: see its scaling activities", c.Pool)
+}
+
+func (c *pass) pursue(ctx context.Context, members []instance, round string) (machine.Step, error) {
+	id := c.Bid.Instance
+	at := slices.IndexFunc(members, func(i instance) bool { return i.id == id })
+	var claims map[string]string
+	if at >= 0 {
+		claims = members[at].claims()
+	}
+	lost := at < 0
+	for key, value := range claims {
+		lost = lost || key < c.Key || value == sealed
+	}
+	switch {
+	case lost:
+		c.Bid.Withdrawn = true
+		return c.save()
+	case claims[c.Key] != round:
+		if err := c.api.tag(ctx, c.Pool, id, c.claimTag(), round); err != nil {
+			return machine.Step{}, err
+		}
+	case len(claims) == 1:
+		return c.take(id, c.zoneOf(id))
+	}
+	return memo.Wait("claiming instance %s", id)
+}
+
+func (c *pass) sealClaim(ctx context.Context) error {
+	if c.Bid == nil || c.group.stateOf(c.Made.ID).left() {
+		return nil
+	}
+	return c.api.tag(ctx, c.Pool, c.Made.ID, c.claimTag(), sealed)
+}
+
+// picks spreads this process's bidders over the free instances. It saves calls;
+// safety does not depend on it.
+type picks struct {
+	mu sync.Mutex
+	by map[string]pick
+}
+
+type pick struct {
+	key string
+	at  time.Time
+}
+
+func (p *picks) reserve(id, key string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.by, func(_ string, p pick) bool { return p.key == key || time.Since(p.at) > 30*time.Second })
+	if _, taken := p.by[id]; taken {
+		return false
+	}
+	if p.by == nil {
+		p.by = map[string]pick{}
+	}
+	p.by[id] = pick{key, time.Now()}
+	return true
+}

@@ -1,0 +1,141 @@
+package aws
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
+	"github.com/nodeops-dev/nodeops/drivers/machine"
+)
+
+// lifecycle is an instance's state in a group. AWS adds to these.
+type lifecycle string
+
+const (
+	inService       lifecycle = "InService"
+	enteringStandby lifecycle = "EnteringStandby"
+	standby         lifecycle = "Standby"
+	absent          lifecycle = "absent"
+)
+
+func (l lifecycle) pending() bool { return strings.HasPrefix(string(l), "Pending") }
+
+// left reports whether the group no longer counts the instance, and has let go of it.
+func (l lifecycle) left() bool {
+	return l == absent || l == "Detached" || strings.HasPrefix(string(l), "Terminat")
+}
+
+// group is an Auto Scaling group at one moment.
+type group struct {
+	name              string
+	min, max, desired int32
+	zones, suspended  []string
+	members           map[string]astypes.Instance
+	spec              astypes.AutoScalingGroup
+	// seen is that moment, in whole seconds on AWS's clock.
+	seen time.Time
+}
+
+func newGroup(spec astypes.AutoScalingGroup, seen time.Time) *group {
+	g := &group{
+		name:    aws.ToString(spec.AutoScalingGroupName),
+		min:     aws.ToInt32(spec.MinSize),
+		max:     aws.ToInt32(spec.MaxSize),
+		desired: aws.ToInt32(spec.DesiredCapacity),
+		zones:   slices.Sorted(slices.Values(spec.AvailabilityZones)),
+		members: map[string]astypes.Instance{},
+		spec:    spec,
+		seen:    seen,
+	}
+	for _, member := range spec.Instances {
+		g.members[aws.ToString(member.InstanceId)] = member
+	}
+	for _, process := range spec.SuspendedProcesses {
+		g.suspended = append(g.suspended, aws.ToString(process.ProcessName))
+	}
+	return g
+}
+
+func (g *group) stateOf(id string) lifecycle {
+	if member, ok := g.members[id]; ok {
+		return lifecycle(member.LifecycleState)
+	}
+	return absent
+}
+
+func (g *group) canGrow() bool   { return g.desired < g.max }
+func (g *group) canShrink() bool { return g.desired > g.min }
+
+// allows refuses the changes that have no safe recipe in this group.
+func (g *group) allows(order machine.Order) error {
+	refuse := func(why string) error { return machine.Refuse("Auto Scaling group %s %s", g.name, why) }
+	warm := g.spec.WarmPoolConfiguration
+	switch {
+	case order == machine.TerminateOnly && !g.canShrink():
+		return refuse("is at its minimum size: lower that first")
+	case order == machine.TerminateOnly:
+		return nil
+	case slices.Contains(g.suspended, "Launch"):
+		return refuse("has its Launch process suspended")
+	case g.weighted():
+		return refuse("counts weighted capacity, so it cannot be asked for exactly one instance")
+	case warm != nil && warm.PoolState == astypes.WarmPoolStateRunning:
+		return refuse("has a warm pool of running instances, which cannot be told from older members")
+	case order == machine.LaunchOnly && g.whyNoToken() != "":
+		return refuse("uses " + g.whyNoToken() + ", so AWS cannot add an instance to it exactly once")
+	case order == machine.LaunchOnly && !g.canGrow():
+		return refuse("is at its maximum size: raise that first")
+	case order == machine.LaunchFirst && g.min == g.max:
+		return refuse("has a fixed size, so a surge could not be rolled back: raise its maximum by one, or set cycle.surge to false")
+	}
+	return nil
+}
+
+func (g *group) overrides() []astypes.LaunchTemplateOverrides {
+	if mixed := g.spec.MixedInstancesPolicy; mixed != nil && mixed.LaunchTemplate != nil {
+		return mixed.LaunchTemplate.Overrides
+	}
+	return nil
+}
+
+func (g *group) weighted() bool {
+	unit := aws.ToString(g.spec.DesiredCapacityType)
+	return unit != "" && unit != "units" || slices.ContainsFunc(g.overrides(), func(o astypes.LaunchTemplateOverrides) bool {
+		return o.WeightedCapacity != nil && *o.WeightedCapacity != "1"
+	})
+}
+
+// whyNoToken names what keeps LaunchInstances from working in this group, if anything.
+func (g *group) whyNoToken() string {
+	if aws.ToString(g.spec.LaunchConfigurationName) != "" {
+		return "a launch configuration"
+	}
+	if g.spec.WarmPoolConfiguration != nil {
+		return "a warm pool"
+	}
+	if mixed := g.spec.MixedInstancesPolicy; mixed != nil && mixed.InstancesDistribution != nil {
+		share, base := mixed.InstancesDistribution.OnDemandPercentageAboveBaseCapacity, mixed.InstancesDistribution.OnDemandBaseCapacity
+		if share != nil && *share < 100 && (*share > 0 || aws.ToInt32(base) > 0) {
+			return "both Spot and On-Demand instances"
+		}
+	}
+	return ""
+}
+
+// zoneFor is the wanted zone if the group has it. Otherwise it is the emptiest,
+// and each further attempt moves on to the next.
+func (g *group) zoneFor(wanted string, attempt int) string {
+	if slices.Contains(g.zones, wanted) || len(g.zones) == 0 {
+		return wanted
+	}
+	population := map[string]int{}
+	for _, member := range g.members {
+		population[aws.ToString(member.AvailabilityZone)]++
+	}
+	zones := slices.Clone(g.zones)
+	slices.SortStableFunc(zones, func(a, b string) int { return population[a] - population[b] })
+	return zones[attempt%len(zones)]
+}

@@ -1,0 +1,116 @@
+package clusterapi
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/nodeops-dev/nodeops/drivers/machine"
+)
+
+type resource string
+
+const (
+	clusters    resource = "clusters"
+	deployments resource = "machinedeployments"
+	sets        resource = "machinesets"
+	machines    resource = "machines"
+)
+
+// api reaches the objects of one Cluster, through no cache.
+type api struct {
+	client             dynamic.Interface
+	namespace, cluster string
+}
+
+func (a api) on(r resource) dynamic.ResourceInterface {
+	return a.client.Resource(schema.GroupVersionResource{Group: "cluster.x-k8s.io", Version: "v1beta2", Resource: string(r)}).Namespace(a.namespace)
+}
+
+// get returns nil if the server says that this object does not exist. A 404 for
+// the whole API, or from a proxy, says no such thing.
+func get[T any](ctx context.Context, a api, r resource, name string) (*T, error) {
+	object, err := a.on(r).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("get %s %s: %w", r, name, err)
+	}
+	var decoded T
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &decoded); err != nil {
+		return nil, fmt.Errorf("decode %s %s: %w", r, name, err)
+	}
+	return &decoded, nil
+}
+
+func list[T any](ctx context.Context, a api, r resource, match labels.Set) ([]T, error) {
+	selector := labels.Merge(match, labels.Set{clusterLabel: a.cluster})
+	objects, err := a.on(r).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+	if err != nil {
+		return nil, fmt.Errorf("list %s: %w", r, err)
+	}
+	decoded := make([]T, len(objects.Items))
+	for i, object := range objects.Items {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &decoded[i]); err != nil {
+			return nil, fmt.Errorf("decode %s %s: %w", r, object.GetName(), err)
+		}
+	}
+	return decoded, nil
+}
+
+func (a api) deployment(ctx context.Context, name string) (*deployment, error) {
+	missing := machine.Refuse("Cluster %s/%s has no MachineDeployment named %q", a.namespace, a.cluster, name)
+	if validation.IsDNS1123Subdomain(name) != nil {
+		return nil, missing
+	}
+	d, err := get[deployment](ctx, a, deployments, name)
+	if err == nil && (d == nil || d.Spec.ClusterName != a.cluster) {
+		return nil, missing
+	}
+	return d, err
+}
+
+func (a api) members(ctx context.Context, pool string) ([]capiMachine, error) {
+	return list[capiMachine](ctx, a, machines, labels.Set{deploymentLabel: pool})
+}
+
+// patch is a JSON merge patch. A nil annotation is removed.
+type patch struct {
+	Metadata patchMetadata `json:"metadata"`
+	Spec     *patchSpec    `json:"spec,omitempty"`
+}
+
+type patchMetadata struct {
+	UID             types.UID          `json:"uid,omitempty"`
+	ResourceVersion string             `json:"resourceVersion,omitempty"`
+	Annotations     map[string]*string `json:"annotations"`
+}
+
+type patchSpec struct {
+	Replicas int `json:"replicas"`
+}
+
+func (a api) patch(ctx context.Context, r resource, name string, p patch) error {
+	encoded, err := json.Marshal(p)
+	if err == nil {
+		_, err = a.on(r).Patch(ctx, name, types.MergePatchType, encoded, metav1.PatchOptions{FieldManager: "nodeops"})
+	}
+	if err != nil {
+		return fmt.Errorf("patch %s %s: %w", r, name, err)
+	}
+	return nil
+}
+
+func (a api) annotate(ctx context.Context, m *capiMachine, annotations map[string]*string) error {
+	return a.patch(ctx, machines, m.Name, patch{Metadata: patchMetadata{UID: m.UID, Annotations: annotations}})
+}
