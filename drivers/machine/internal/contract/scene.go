@@ -45,13 +45,13 @@ func Must(t *testing.T, err error) {
 }
 
 // Refused returns err as a refusal that contains the given text, or fails the test.
-func Refused(t *testing.T, err error, text string) *machine.Refusal {
+func Refused(t *testing.T, err error, text string) machine.Refusal {
 	t.Helper()
 	refusal, ok := errors.AsType[*machine.Refusal](err)
 	if !ok || !strings.Contains(refusal.Message, text) {
 		t.Fatalf("got %v, want a refusal with %q", err, text)
 	}
-	return refusal
+	return *refusal
 }
 
 // SameIDs fails the test unless both lists hold the same provider IDs as often.
@@ -78,12 +78,14 @@ func without(ids, drop []string) []string {
 // checkNoStrays checks that whatever runs is in the pool.
 func (s *scene) checkNoStrays(t *testing.T) {
 	t.Helper()
+	members := s.Members(Pool) // first, since it lets the model catch up
 	running := without(slices.Concat(s.seeded, IDs(s.Made())), IDs(s.Terminated()))
-	SameIDs(t, "members of the pool", running, s.Members(Pool))
+	SameIDs(t, "members of the pool", running, members)
 }
 
 func (s *scene) checkCompleted(t *testing.T) {
 	t.Helper()
+	s.checkNoStrays(t)
 	var made, terminated []string
 	for _, o := range s.operations {
 		if o.Order != machine.TerminateOnly {
@@ -95,7 +97,6 @@ func (s *scene) checkCompleted(t *testing.T) {
 	}
 	SameIDs(t, "machines made", made, IDs(s.Made()))
 	SameIDs(t, "machines terminated", terminated, IDs(s.Terminated()))
-	s.checkNoStrays(t)
 }
 
 func (s *scene) checkReverted(t *testing.T, o *Operation, inService bool) {
