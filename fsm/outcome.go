@@ -1,0 +1,70 @@
+package fsm
+
+import (
+	"context"
+	"time"
+)
+
+// The reasons that the engine reports on its own account.
+const (
+	ReasonPaused    = "Paused"
+	ReasonCancelled = "Cancelled"
+	ReasonTimedOut  = "TimedOut"
+	ReasonRetrying  = "Retrying"
+)
+
+// Report is what people are told.
+type Report struct {
+	Reason  string
+	Message string
+	// Progress, such as "10/12", restarts the stuck clock when it changes.
+	// An empty one leaves the last as it is.
+	Progress string
+}
+
+type verdict int
+
+const (
+	fire verdict = iota + 1
+	wait
+	checkpoint
+)
+
+// Outcome is a handler's answer, built by [Fire], [Wait] or [Checkpoint]. The
+// zero value is treated as an error, so that forgetting never reads as done.
+type Outcome struct {
+	verdict verdict
+	event   Event
+	report  Report
+	wakeAt  time.Time
+}
+
+// Fire ends the phase.
+func Fire(event Event, report Report) Outcome {
+	return Outcome{verdict: fire, event: event, report: report}
+}
+
+// Wait keeps the phase, and says why.
+func Wait(report Report) Outcome { return Outcome{verdict: wait, report: report} }
+
+// Checkpoint asks that what the handler noted on its subject be saved, and that
+// the handler then run again. It is how intent is saved before an act.
+func Checkpoint() Outcome { return Outcome{verdict: checkpoint} }
+
+// Until asks for a wait to be looked at again no later than t.
+func (o Outcome) Until(t time.Time) Outcome {
+	o.wakeAt = t
+	return o
+}
+
+// Fires reports whether the outcome fires the event, for handlers that are built from others.
+func (o Outcome) Fires(event Event) bool { return o.verdict == fire && o.event == event }
+
+type overdueKey struct{}
+
+// Overdue tells a handler that its deadline has passed: unless it fires an
+// event now, the phase times out.
+func Overdue(ctx context.Context) bool {
+	overdue, _ := ctx.Value(overdueKey{}).(bool)
+	return overdue
+}

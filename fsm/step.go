@@ -1,0 +1,168 @@
+package fsm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Clock is the engine's only source of time.
+type Clock interface{ Now() time.Time }
+
+// Result is one step's work.
+type Result[P ~string] struct {
+	State State[P]
+	// Event is set if the phase changed.
+	Event Event
+	// Again asks the caller to save State and then step again at once. Without
+	// it, losing State loses nothing that a later step would not find again.
+	Again bool
+	// WakeAt is when to step again if nothing else happens. It may be zero.
+	WakeAt time.Time
+	// Err is the handler's error, already in State.Report. Retry with back-off.
+	Err error
+}
+
+// Step runs the current phase's handler at most once, and makes at most one transition.
+func (t *Table[P, S]) Step(ctx context.Context, clock Clock, state State[P], controls Controls[P], subject S) Result[P] {
+	s := step[P, S]{table: t, clock: clock, controls: controls, subject: subject, Result: Result[P]{State: state}}
+	if state.Since.IsZero() {
+		s.State.enter(cmp.Or(state.Phase, t.rows[0].Phase), s.stamp())
+	}
+	if _, known := t.index[s.State.Phase]; !known {
+		return Result[P]{State: state, Err: fmt.Errorf("table %s has no phase %s", t.name, state.Phase)}
+	}
+	s.run(ctx)
+	t.row(s.State.Phase).setClocks(&s.State, controls)
+	s.wakeBy(s.State.Deadline)
+	if !s.State.Stuck(clock.Now()) {
+		s.wakeBy(s.State.StuckAt)
+	}
+	return s.Result
+}
+
+type step[P ~string, S any] struct {
+	Result[P]
+	table    *Table[P, S]
+	clock    Clock
+	controls Controls[P]
+	subject  S
+}
+
+func (s *step[P, S]) run(ctx context.Context) {
+	row := s.table.row(s.State.Phase)
+	if row.Run == nil || s.interrupt(ctx, row) {
+		return
+	}
+	s.State.resume(s.stamp())
+	row.setClocks(&s.State, s.controls)
+
+	// The deadline is judged only after the handler has looked, so that work
+	// which finished while the caller was away still succeeds.
+	overdue := !s.State.Deadline.IsZero() && !s.clock.Now().Before(s.State.Deadline)
+	if s.Err = s.handle(context.WithValue(ctx, overdueKey{}, overdue), row); s.Err != nil {
+		s.State.report(Report{Reason: ReasonRetrying, Message: s.Err.Error()}, s.stamp())
+	}
+	if overdue && !s.Again {
+		timeout, _ := row.Limits(s.controls)
+		message := fmt.Sprintf("%s timed out after %s: %s", row.Phase, timeout, s.State.Report.Message)
+		s.Err = s.fire(ctx, TimedOut, Report{Reason: ReasonTimedOut, Message: message})
+	}
+}
+
+// interrupt applies a cancel or a pause, and reports whether it did.
+func (s *step[P, S]) interrupt(ctx context.Context, row Row[P, S]) bool {
+	if row.Uninterruptible != nil && row.Uninterruptible(s.subject) {
+		return false
+	}
+	if s.controls.Cancel {
+		if _, cancellable := row.On[Cancelled]; !cancellable || s.State.Committed {
+			return false
+		}
+		s.Err = s.fire(ctx, Cancelled, Report{Reason: ReasonCancelled, Message: "cancelled in " + string(row.Phase)})
+		return true
+	}
+	if !s.controls.Pause || (!row.Pausable && !s.checking(row)) {
+		return false
+	}
+	if s.State.PausedAt.IsZero() {
+		s.State.PausedAt = s.stamp()
+	}
+	s.State.report(cmp.Or(s.controls.PauseReport, Report{Reason: ReasonPaused, Message: "paused"}), s.stamp())
+	return true
+}
+
+// checking reports whether the row has yet to pass its point of no return.
+func (s *step[P, S]) checking(row Row[P, S]) bool {
+	return row.PointOfNoReturn != nil && !s.State.Committed
+}
+
+func (s *step[P, S]) handle(ctx context.Context, row Row[P, S]) error {
+	handler := row.Run
+	if s.checking(row) {
+		handler = row.PointOfNoReturn
+	}
+	outcome, err := handler(ctx, s.subject)
+	switch {
+	case err != nil:
+		return err
+	case s.checking(row) && outcome.Fires(Done):
+		// Committing after the deadline would start the act only to time out on it.
+		if Overdue(ctx) {
+			s.State.enter(row.Phase, s.stamp())
+		}
+		s.State.Committed, s.Again = true, true
+	case outcome.verdict == fire:
+		return s.fire(ctx, outcome.event, outcome.report)
+	case outcome.verdict == checkpoint:
+		s.Again = true
+	case outcome.verdict != wait:
+		return errors.New("the handler returned no outcome")
+	case !row.Final:
+		s.State.report(outcome.report, s.stamp())
+		s.wakeBy(outcome.wakeAt)
+		if row.Requeue > 0 {
+			s.wakeBy(s.clock.Now().Add(row.Requeue))
+		}
+	}
+	return nil
+}
+
+func (s *step[P, S]) fire(ctx context.Context, event Event, report Report) error {
+	from := s.State.Phase
+	to, err := s.table.Next(from, event)
+	for err == nil && s.skips(ctx, to) {
+		to, err = s.table.Next(to, Done)
+	}
+	if enter := s.table.row(to).Enter; err == nil && enter != nil {
+		err = enter(ctx, s.subject)
+	}
+	if err != nil {
+		return err
+	}
+	if s.table.row(from).Final {
+		s.State.Cause = nil
+	}
+	if s.State.Cause == nil && (event == Failed || event == TimedOut || event == Cancelled) {
+		s.State.Cause = &Cause[P]{Event: event, Phase: from, Reason: report.Reason, Message: report.Message}
+	}
+	s.State.report(report, s.stamp())
+	s.State.enter(to, s.stamp())
+	s.Event, s.Again, s.WakeAt = event, true, time.Time{}
+	return nil
+}
+
+func (s *step[P, S]) skips(ctx context.Context, phase P) bool {
+	applies := s.table.row(phase).When
+	return applies != nil && !applies(ctx, s.subject)
+}
+
+func (s *step[P, S]) wakeBy(t time.Time) {
+	if !t.IsZero() && (s.WakeAt.IsZero() || t.Before(s.WakeAt)) {
+		s.WakeAt = t
+	}
+}
+
+func (s *step[P, S]) stamp() time.Time { return s.clock.Now().Truncate(time.Second) }
