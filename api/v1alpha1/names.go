@@ -1,0 +1,55 @@
+package v1alpha1
+
+// Keys that nodeops reads or writes on its own objects.
+const (
+	// Finalizer keeps an unfinished operation or request until it has been cancelled.
+	Finalizer = "nodeops.dev/cancel"
+	// RequestLabel, on an operation, names the request that created it.
+	RequestLabel = "nodeops.dev/request"
+	// GroupAnnotation, on a request's operation, holds its target's groupBy value.
+	GroupAnnotation = "nodeops.dev/group"
+	// RetryAnnotation, on a request's operation, holds the value of retry that created it.
+	RetryAnnotation = "nodeops.dev/retry"
+	// SlotAnnotation, on a request's operation, tells apart targets that have no name yet.
+	SlotAnnotation = "nodeops.dev/slot"
+	// ApprovalAnnotationPrefix, followed by a hook's name, approves that hook on an operation.
+	ApprovalAnnotationPrefix = "approved.nodeops.dev/"
+)
+
+// Keys that nodeops reads or writes on other objects.
+const (
+	// HoldAnnotation is on a target that an operation left out of service.
+	HoldAnnotation = "nodeops.dev/hold"
+	// MarksAnnotation says which of a node's marks belong to which running operation.
+	MarksAnnotation = "nodeops.dev/marks"
+	// JoiningTaint keeps pods off a new node until it has been verified.
+	JoiningTaint = "nodeops.dev/joining"
+	// SteerTaint steers pods away from a node that waits for the request in its value.
+	SteerTaint = "nodeops.dev/steer"
+	// DoNotDisruptAnnotation makes a drain wait for a pod.
+	DoNotDisruptAnnotation = "nodeops.dev/do-not-disrupt"
+	// RemovedLabelsAnnotation keeps the labels that a drain took from a pod.
+	RemovedLabelsAnnotation = "nodeops.dev/removed-labels"
+	// FrozenAnnotation, on the controller's namespace, pauses everything.
+	FrozenAnnotation = "nodeops.dev/frozen"
+	// JobLabel is on the Jobs that operations run and on their pods: "upgrade" or "hook".
+	JobLabel = "nodeops.dev/job"
+	// OperationAnnotation, on a Job, names the operation that runs it.
+	OperationAnnotation = "nodeops.dev/operation"
+	// RunOnNodeAnnotation, "true" on a hook's PodTemplate, runs it on the operation's node.
+	RunOnNodeAnnotation = "nodeops.dev/run-on-node"
+)
+
+// The types of condition on operations and requests.
+const (
+	// ConditionComplete is true once it has succeeded.
+	ConditionComplete = "Complete"
+	// ConditionFailed is true once it has failed or been cancelled.
+	ConditionFailed = "Failed"
+	// ConditionStuck is true while it has gone too long without progress.
+	ConditionStuck = "Stuck"
+	// ConditionReconciling is true while it works or waits as it should.
+	ConditionReconciling = "Reconciling"
+	// ConditionStalled is true while it needs a person, or has ended without success.
+	ConditionStalled = "Stalled"
+)

@@ -1,0 +1,217 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// NodeOperation is one join, upgrade, drain, decommission or cycle of one
+// target. It moves through a table of phases, says in status why it waits, and
+// undoes what it did if it fails. Deleting an unfinished one cancels it;
+// deleting a finished one changes nothing.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:scope=Cluster,shortName=nop,categories=nodeops
+// +kubebuilder:selectablefield:JSONPath=`.spec.node`
+// +kubebuilder:selectablefield:JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Type",type=string,JSONPath=`.spec.type`
+// +kubebuilder:printcolumn:name="Target",type=string,JSONPath=`.spec['node','pool','member.name']`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Progress",type=string,JSONPath=`.status.progress`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Request",type=string,priority=1,JSONPath=`.metadata.labels.nodeops\.dev/request`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.message`
+type NodeOperation struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec says what to do, and to which target. It is immutable, except for
+	// the fields that say they are live.
+	Spec NodeOperationSpec `json:"spec"`
+
+	// status says where the operation stands and what it waits for.
+	// ---
+	// The default lets a queued operation say so without costing a write.
+	// +optional
+	// +kubebuilder:default={observedGeneration: 0, phase: Pending, reason: Queued}
+	Status NodeOperationStatus `json:"status,omitzero"`
+}
+
+// NodeOperationList is a list of NodeOperations.
+// +kubebuilder:object:root=true
+type NodeOperationList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []NodeOperation `json:"items"`
+}
+
+// OperationType is what an operation does.
+// +kubebuilder:validation:Enum=Join;Upgrade;Drain;Decommission;Cycle
+type OperationType string
+
+// The types of operation.
+const (
+	Join         OperationType = "Join"
+	Upgrade      OperationType = "Upgrade"
+	Drain        OperationType = "Drain"
+	Decommission OperationType = "Decommission"
+	Cycle        OperationType = "Cycle"
+)
+
+// Removes reports whether the operation takes its target away for good.
+func (t OperationType) Removes() bool { return t == Decommission || t == Cycle }
+
+// NodeOperationSpec is an operation and its target.
+// ---
+// Transition rules sit here and not on the fields, where they would miss a
+// field's addition and removal.
+// +kubebuilder:validation:XValidation:rule="[has(self.node), has(self.pool)].exists_one(set, set)",message="exactly one of node and pool is required"
+// +kubebuilder:validation:XValidation:rule="!has(self.pool) || !has(self.targetUID) || size(self.targetUID) == 0",message="targetUID cannot be used with pool",fieldPath=".targetUID"
+// +kubebuilder:validation:XValidation:rule="self.type == oldSelf.type",message="type is immutable",fieldPath=".type"
+// +kubebuilder:validation:XValidation:rule="has(self.node) ? has(oldSelf.node) && self.node == oldSelf.node : !has(oldSelf.node)",message="node is immutable",fieldPath=".node"
+// +kubebuilder:validation:XValidation:rule="has(self.pool) ? has(oldSelf.pool) && self.pool == oldSelf.pool : !has(oldSelf.pool)",message="pool is immutable",fieldPath=".pool"
+// +kubebuilder:validation:XValidation:rule="(has(self.targetUID) ? self.targetUID : \"\") == (has(oldSelf.targetUID) ? oldSelf.targetUID : \"\")",message="targetUID is immutable",fieldPath=".targetUID"
+// +kubebuilder:validation:XValidation:rule="(has(self.reason) ? self.reason : \"\") == (has(oldSelf.reason) ? oldSelf.reason : \"\")",message="reason is immutable",fieldPath=".reason"
+// +kubebuilder:validation:XValidation:rule="has(self.upgrade) ? has(oldSelf.upgrade) && self.upgrade == oldSelf.upgrade : !has(oldSelf.upgrade)",message="upgrade is immutable",fieldPath=".upgrade"
+// +kubebuilder:validation:XValidation:rule="self.?cycle.?surge.orValue(true) == oldSelf.?cycle.?surge.orValue(true)",message="cycle is immutable",fieldPath=".cycle"
+// +kubebuilder:validation:XValidation:rule="(has(self.hooks) ? self.hooks : []) == (has(oldSelf.hooks) ? oldSelf.hooks : [])",message="hooks is immutable",fieldPath=".hooks"
+// +kubebuilder:validation:XValidation:rule="(has(self.drain) && has(self.drain.removeLabels) ? self.drain.removeLabels : []) == (has(oldSelf.drain) && has(oldSelf.drain.removeLabels) ? oldSelf.drain.removeLabels : [])",message="drain.removeLabels is immutable",fieldPath=".drain.removeLabels"
+// +kubebuilder:validation:XValidation:rule="has(self.drain) && has(self.drain.gracePeriodSeconds) ? has(oldSelf.drain) && has(oldSelf.drain.gracePeriodSeconds) && self.drain.gracePeriodSeconds == oldSelf.drain.gracePeriodSeconds : !(has(oldSelf.drain) && has(oldSelf.drain.gracePeriodSeconds))",message="drain.gracePeriodSeconds is immutable",fieldPath=".drain.gracePeriodSeconds"
+// +kubebuilder:validation:XValidation:rule="has(self.drain) && has(self.drain.loadBalancerDelay) ? has(oldSelf.drain) && has(oldSelf.drain.loadBalancerDelay) && self.drain.loadBalancerDelay == oldSelf.drain.loadBalancerDelay : !(has(oldSelf.drain) && has(oldSelf.drain.loadBalancerDelay))",message="drain.loadBalancerDelay is immutable",fieldPath=".drain.loadBalancerDelay"
+// +kubebuilder:validation:XValidation:rule="(has(self.drain) && has(self.drain.localVolumes) ? self.drain.localVolumes : 'Block') == (has(oldSelf.drain) && has(oldSelf.drain.localVolumes) ? oldSelf.drain.localVolumes : 'Block')",message="drain.localVolumes is immutable",fieldPath=".drain.localVolumes"
+// +kubebuilder:validation:XValidation:rule="self.?drain.?awaitWorkloads.orValue(false) == oldSelf.?drain.?awaitWorkloads.orValue(false)",message="drain.awaitWorkloads is immutable",fieldPath=".drain.awaitWorkloads"
+// +kubebuilder:validation:XValidation:rule="self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)",message="cancel cannot be taken back",fieldPath=".cancel"
+// +kubebuilder:validation:XValidation:rule="!self.?queued.orValue(false) || oldSelf.?queued.orValue(false)",message="queued cannot be set again once it is false",fieldPath=".queued"
+type NodeOperationSpec struct {
+	OperationTemplate `json:",inline"`
+
+	// node is the name of the Node to work on.
+	// +optional
+	Node ObjectName `json:"node,omitempty"`
+
+	// targetUID, if set, must be the target's UID. It keeps the operation off a
+	// namesake. A request sets it.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Type=string
+	TargetUID types.UID `json:"targetUID,omitempty"`
+
+	// paused stops the operation, and its clocks, at the next point where that is safe. Live.
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+
+	// cancel rolls the operation back, unless it has passed its point of no
+	// return. It overrides paused. Live, and cannot be taken back.
+	// +optional
+	Cancel bool `json:"cancel,omitempty"`
+
+	// queued keeps the operation from starting. A request holds its operations
+	// with it. Live, from true to false only.
+	// +optional
+	Queued bool `json:"queued,omitempty"`
+
+	// ttlSecondsAfterFinished deletes the operation this long after it ends. It
+	// is ignored on a request's operations, on those with leftovers, and on
+	// those that Flux or Argo CD would apply and so run again. Live.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
+	TTLSecondsAfterFinished *int32 `json:"ttlSecondsAfterFinished,omitempty"`
+}
+
+// OperationTemplate is an operation without a target.
+// +kubebuilder:validation:XValidation:rule="!has(self.pool) || self.type == 'Join'",message="pool is only for a Join",fieldPath=".pool"
+// +kubebuilder:validation:XValidation:rule="has(self.upgrade) == (self.type == 'Upgrade')",message="upgrade is required for an Upgrade, and not allowed otherwise",fieldPath=".upgrade"
+// +kubebuilder:validation:XValidation:rule="!has(self.cycle) || self.type == 'Cycle'",message="cycle is only for a Cycle",fieldPath=".cycle"
+// +kubebuilder:validation:XValidation:rule="!has(self.drain) || self.type != 'Join'",message="drain is not for a Join",fieldPath=".drain"
+// +kubebuilder:validation:XValidation:rule="self.?drain.?localVolumes.orValue('Block') == 'Block' || self.type in ['Decommission', 'Cycle']",message="drain.localVolumes: Discard is only for a Decommission or a Cycle",fieldPath=".drain.localVolumes"
+// +kubebuilder:validation:XValidation:rule="!has(self.hooks) || self.type != 'Join' || self.hooks.all(h, h.at != 'BeforeDrain')",message="hooks at BeforeDrain never run in a Join",fieldPath=".hooks"
+// +kubebuilder:validation:XValidation:rule="!has(self.hooks) || self.type in ['Decommission', 'Cycle'] || self.hooks.all(h, h.at != 'BeforeTerminate')",message="hooks at BeforeTerminate run only in a Decommission or a Cycle",fieldPath=".hooks"
+// +kubebuilder:validation:XValidation:rule="!has(self.hooks) || !(self.type in ['Drain', 'Decommission']) || self.hooks.all(h, h.at != 'BeforeService')",message="hooks at BeforeService never run in a Drain or a Decommission",fieldPath=".hooks"
+// +kubebuilder:validation:XValidation:rule="!has(self.hooks) || self.hooks.all(h, !has(h.http) || !(has(self.pool) && h.at == 'BeforeStart' || self.type == 'Decommission' && h.at == 'AfterService'))",message="hooks of kind http need a node, and there is none at that point",fieldPath=".hooks"
+type OperationTemplate struct {
+	// type is what to do. Join brings a node into service: a new one from a pool,
+	// one that is expected, or one that was drained. Upgrade drains a node, runs a
+	// Job on it and returns it. Drain empties a node and holds it until a Join.
+	// Decommission drains a node and terminates its machine. Cycle replaces it.
+	Type OperationType `json:"type"`
+
+	// pool is the machine provider's pool to add a machine to. Join only.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=255
+	// +kubebuilder:validation:Pattern=`^[^\x00-\x1f\x7f]*$`
+	Pool string `json:"pool,omitempty"`
+
+	// reason is free text for people.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Reason string `json:"reason,omitempty"`
+
+	PhaseLimits `json:",inline"`
+
+	// drain says how pods leave the node.
+	// +optional
+	Drain *DrainSpec `json:"drain,omitempty"`
+
+	// upgrade says what an Upgrade runs, and what proves that it worked.
+	// +optional
+	Upgrade *UpgradeSpec `json:"upgrade,omitempty"`
+
+	// cycle says in which order a Cycle works.
+	// +optional
+	Cycle *CycleSpec `json:"cycle,omitempty"`
+
+	// hooks are checks and actions at fixed points. Those at one point run in
+	// order, and the operation goes on once each has passed.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, a.name == b.name))",message="each hook needs a name of its own"
+	Hooks []Hook `json:"hooks,omitempty"`
+}
+
+// UpgradeSpec says what an Upgrade runs, and what proves that it worked.
+type UpgradeSpec struct {
+	// template names a PodTemplate in the controller's namespace. It is run once, as a Job on the node.
+	Template ObjectName `json:"template"`
+
+	// version is what the kubelet must report afterwards; a vendor's suffix is
+	// allowed. The Job gets it as NODEOPS_VERSION. A node that already has it is
+	// left alone, unless reboot is set.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^v[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$`
+	Version string `json:"version,omitempty"`
+
+	// reboot requires a new boot ID afterwards. The Job gets it as NODEOPS_REBOOT.
+	// +optional
+	Reboot bool `json:"reboot,omitempty"`
+}
+
+// CycleSpec says in which order a Cycle works.
+type CycleSpec struct {
+	// surge, the default, brings the replacement into service before the old
+	// node is drained. With false, the old machine is terminated first.
+	// +optional
+	Surge *bool `json:"surge,omitempty"`
+}
+
+// TargetName returns the target as the TARGET column shows it.
+func (s *NodeOperationSpec) TargetName() string {
+	if s.Node != "" {
+		return string(s.Node)
+	}
+	return s.Pool
+}
+
+// Request returns a reference to the request that owns the operation, or nil.
+func (o *NodeOperation) Request() *metav1.OwnerReference {
+	owner := metav1.GetControllerOfNoCopy(o)
+	if owner == nil || owner.Kind != "NodeOperationRequest" {
+		return nil
+	}
+	return owner
+}

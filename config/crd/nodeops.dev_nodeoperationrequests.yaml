@@ -1,0 +1,1189 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: nodeoperationrequests.nodeops.dev
+spec:
+  group: nodeops.dev
+  names:
+    categories:
+    - nodeops
+    kind: NodeOperationRequest
+    listKind: NodeOperationRequestList
+    plural: nodeoperationrequests
+    shortNames:
+    - nopr
+    singular: nodeoperationrequest
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.template.type
+      name: Type
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.running
+      name: Running
+      type: integer
+    - jsonPath: .status.stuck
+      name: Stuck
+      type: integer
+    - jsonPath: .status.failed
+      name: Failed
+      type: integer
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.nextWindow
+      name: Next Window
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          NodeOperationRequest runs one kind of operation over many targets, within
+          limits, and sums them up. It creates all of its NodeOperations at once,
+          queued, and releases each when it can start. Deleting an unfinished request cancels it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: |-
+              spec says what to do, to which targets, and within which limits. It is
+              immutable, except for the fields that say they are live.
+            properties:
+              after:
+                description: after names requests that must have succeeded before
+                  this one fans out.
+                items:
+                  description: ObjectName is the name of a Kubernetes object.
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
+              cancel:
+                description: cancel cancels every unfinished operation. Live, and
+                  cannot be taken back.
+                type: boolean
+              concurrency:
+                anyOf:
+                - type: integer
+                - type: string
+                description: |-
+                  concurrency is how many operations run at once: a count, or a percentage of
+                  the targets, rounded down but at least 1. The default is 1. Live.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a count from 1 to 10000, or a percentage from 1%
+                    to 100%
+                  rule: 'type(self) == int ? self >= 1 && self <= 10000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
+              concurrencyPerGroup:
+                anyOf:
+                - type: integer
+                - type: string
+                description: |-
+                  concurrencyPerGroup is how many operations run at once in one group: a
+                  count, or a percentage of that group's targets. Live.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a count from 1 to 10000, or a percentage from 1%
+                    to 100%
+                  rule: 'type(self) == int ? self >= 1 && self <= 10000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
+              count:
+                description: count is how many machines a Join adds to template.pool.
+                format: int32
+                maximum: 10000
+                minimum: 1
+                type: integer
+              groupBy:
+                description: |-
+                  groupBy is a node label, such as topology.kubernetes.io/zone, whose values
+                  are the groups. Nodes without it form one more group.
+                maxLength: 317
+                pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                type: string
+              maxFailures:
+                description: maxFailures is how many operations may fail. One more
+                  halts the request. Live.
+                format: int32
+                maximum: 10000
+                minimum: 0
+                type: integer
+              maxUnavailable:
+                anyOf:
+                - type: integer
+                - type: string
+                description: |-
+                  maxUnavailable is how many of the selected nodes may be under an operation,
+                  held, cordoned or NotReady, whoever caused it: a count, or a percentage of
+                  the targets. While the request runs, it binds other operations on those nodes too. Live.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a count from 1 to 10000, or a percentage from 1%
+                    to 100%
+                  rule: 'type(self) == int ? self >= 1 && self <= 10000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
+              nodeSelector:
+                description: |-
+                  nodeSelector chooses the nodes that have these labels when the request
+                  fans out. Nodes that come later, such as replacements, are never targets.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions are requirements that must all hold.
+                    items:
+                      description: SelectorRequirement relates a label to a set of
+                        values.
+                      properties:
+                        key:
+                          description: key is the label.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: operator is In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: values go with In and NotIn.
+                          items:
+                            description: LabelValue is the value of a label.
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 256
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: values is required with In and NotIn, and not allowed
+                          with Exists and DoesNotExist
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      description: LabelValue is the value of a label.
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: matchLabels are labels that must all be present with
+                      these values.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-validations:
+                    - message: keys must be label keys
+                      rule: self.all(k, k.matches('^([a-z0-9.-]{1,253}/)?[A-Za-z0-9_.-]{1,63}$'))
+                type: object
+                x-kubernetes-map-type: atomic
+              nodes:
+                description: nodes chooses nodes by name.
+                items:
+                  description: ObjectName is the name of a Kubernetes object.
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                maxItems: 10000
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: set
+              oneGroupAtATime:
+                description: oneGroupAtATime finishes each group before it starts
+                  the next, in order of name. Live.
+                type: boolean
+              paused:
+                description: paused starts no more operations. Those that run go on
+                  to their end. Live.
+                type: boolean
+              retry:
+                description: retry, when raised, runs the targets that have failed
+                  again. Live.
+                format: int32
+                maximum: 10000
+                minimum: 0
+                type: integer
+              skipMissing:
+                description: skipMissing skips a name in nodes that does not exist,
+                  instead of failing the request.
+                type: boolean
+              steerPods:
+                description: |-
+                  steerPods puts a PreferNoSchedule taint on nodes that wait their turn, so
+                  that an evicted pod lands where it need not move again.
+                type: boolean
+              template:
+                description: template is the operation to run on each target.
+                properties:
+                  cycle:
+                    description: cycle says in which order a Cycle works.
+                    properties:
+                      surge:
+                        description: |-
+                          surge, the default, brings the replacement into service before the old
+                          node is drained. With false, the old machine is terminated first.
+                        type: boolean
+                    type: object
+                  drain:
+                    description: drain says how pods leave the node.
+                    properties:
+                      awaitWorkloads:
+                        description: |-
+                          awaitWorkloads finishes the operation only once the ReplicaSets and
+                          StatefulSets that lost pods have all their replicas ready again.
+                        type: boolean
+                      gracePeriodSeconds:
+                        description: gracePeriodSeconds replaces each pod's own termination
+                          grace period.
+                        format: int64
+                        maximum: 604800
+                        minimum: 1
+                        type: integer
+                      loadBalancerDelay:
+                        description: |-
+                          loadBalancerDelay is the least time from the node's exclusion from load
+                          balancers, which comes with the cordon, to the end of the drain.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be at most 1h
+                          rule: duration(self) <= duration('1h')
+                        - message: must be a positive duration in h, m, s or ms, such
+                            as 90s or 2h30m, of at most 8760h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                            && duration(self) > duration('0s') && duration(self) <=
+                            duration('8760h')
+                      localVolumes:
+                        description: |-
+                          localVolumes is what a Decommission or Cycle does when a bound
+                          PersistentVolume is pinned to the node. Block, the default, refuses.
+                          Discard goes on, and the data is lost with the machine.
+                        enum:
+                        - Block
+                        - Discard
+                        type: string
+                      onTimeout:
+                        description: |-
+                          onTimeout is what happens when pods or volumes are still there at their
+                          deadline. RollBack, the default, returns the node to service. Force goes
+                          on, and deletes the pods that are left, ignoring their budgets. Live.
+                        enum:
+                        - RollBack
+                        - Force
+                        type: string
+                      removeLabels:
+                        description: |-
+                          removeLabels are taken off the pods before they are evicted, so that
+                          Services let go of them first. A label that a pod's budget selects on stays.
+                        items:
+                          description: LabelKey is the key of a label.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-type: set
+                      rules:
+                        description: |-
+                          rules choose what happens to each pod; the first match wins. A pod that
+                          none matches is evicted, except that mirror and DaemonSet pods stay,
+                          finished pods are ignored, pods annotated do-not-disrupt are waited for,
+                          and a pod with no controller blocks. Live.
+                        items:
+                          description: |-
+                            DrainRule chooses what happens to the pods that it matches. One with neither
+                            namespaces nor selector matches every pod. No rule reaches a mirror pod, and
+                            a rule reaches a DaemonSet's pod only if it has a selector.
+                          properties:
+                            action:
+                              description: |-
+                                action is Evict, Wait (for the pod to end by itself, before any other is
+                                evicted) or Skip (leave it on the node).
+                              enum:
+                              - Evict
+                              - Wait
+                              - Skip
+                              type: string
+                            namespaces:
+                              description: namespaces limits the rule to pods in these
+                                namespaces.
+                              items:
+                                description: NamespaceName is the name of a namespace.
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                              maxItems: 128
+                              type: array
+                              x-kubernetes-list-type: set
+                            order:
+                              description: |-
+                                order ranks evictions: no pod is evicted until those of lower order are
+                                gone. The default is 0. System-critical pods that no rule matches go after all others.
+                              format: int32
+                              maximum: 1000000
+                              minimum: -1000000
+                              type: integer
+                            selector:
+                              description: selector limits the rule to pods with these
+                                labels.
+                              properties:
+                                matchExpressions:
+                                  description: matchExpressions are requirements that
+                                    must all hold.
+                                  items:
+                                    description: SelectorRequirement relates a label
+                                      to a set of values.
+                                    properties:
+                                      key:
+                                        description: key is the label.
+                                        maxLength: 317
+                                        pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                        type: string
+                                      operator:
+                                        description: operator is In, NotIn, Exists
+                                          or DoesNotExist.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: values go with In and NotIn.
+                                        items:
+                                          description: LabelValue is the value of
+                                            a label.
+                                          maxLength: 63
+                                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                          type: string
+                                        maxItems: 256
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-validations:
+                                    - message: values is required with In and NotIn,
+                                        and not allowed with Exists and DoesNotExist
+                                      rule: (self.operator in ['In', 'NotIn']) ==
+                                        (has(self.values) && size(self.values) > 0)
+                                  maxItems: 16
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                matchLabels:
+                                  additionalProperties:
+                                    description: LabelValue is the value of a label.
+                                    maxLength: 63
+                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                    type: string
+                                  description: matchLabels are labels that must all
+                                    be present with these values.
+                                  maxProperties: 16
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: keys must be label keys
+                                    rule: self.all(k, k.matches('^([a-z0-9.-]{1,253}/)?[A-Za-z0-9_.-]{1,63}$'))
+                              type: object
+                              x-kubernetes-map-type: atomic
+                          required:
+                          - action
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .order
+                            message: order is only for pods that are evicted
+                            rule: self.?order.orValue(0) == 0 || self.action == 'Evict'
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  hooks:
+                    description: |-
+                      hooks are checks and actions at fixed points. Those at one point run in
+                      order, and the operation goes on once each has passed.
+                    items:
+                      description: Hook is a check or an action that must pass before
+                        the operation goes on.
+                      properties:
+                        approval:
+                          description: approval passes once the operation has the
+                            annotation approved.nodeops.dev/NAME.
+                          type: object
+                        at:
+                          description: |-
+                            at is when the hook runs: BeforeStart (nothing has been touched),
+                            BeforeDrain (the node is cordoned), BeforeTerminate (it is empty),
+                            BeforeService (it is Ready), AfterService (last of all) or OnRollback.
+                          enum:
+                          - BeforeStart
+                          - BeforeDrain
+                          - BeforeTerminate
+                          - BeforeService
+                          - AfterService
+                          - OnRollback
+                          type: string
+                        http:
+                          description: http passes once the node gives an accepted
+                            reply.
+                          properties:
+                            acceptedCodes:
+                              description: acceptedCodes are the status codes that
+                                pass. The default is any 2xx.
+                              items:
+                                format: int32
+                                maximum: 599
+                                minimum: 200
+                                type: integer
+                              maxItems: 16
+                              type: array
+                              x-kubernetes-list-type: set
+                            bodyPattern:
+                              description: bodyPattern is an RE2 expression that must
+                                match the reply, which may then be at most 64 KiB.
+                              maxLength: 256
+                              type: string
+                            method:
+                              description: method is GET, the default, or HEAD, POST,
+                                PUT or DELETE. No body is sent.
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - DELETE
+                              type: string
+                            path:
+                              description: path starts with a slash, and may have
+                                a query. The default is /.
+                              maxLength: 1024
+                              pattern: ^/[!-~]*$
+                              type: string
+                            port:
+                              description: port is the port on the node.
+                              format: int32
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                            scheme:
+                              description: scheme is HTTP, the default, or HTTPS.
+                                The controller's flags set the certificates.
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              type: string
+                          required:
+                          - port
+                          type: object
+                        job:
+                          description: job passes once a Job, run once, has succeeded.
+                          properties:
+                            template:
+                              description: template names a PodTemplate in the controller's
+                                namespace.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                          required:
+                          - template
+                          type: object
+                        name:
+                          description: name identifies the hook in status.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        prometheus:
+                          description: prometheus passes once a query comes back empty.
+                          properties:
+                            query:
+                              description: |-
+                                query is PromQL that must return no series, such as
+                                ALERTS{alertstate="firing",severity="critical"}. $NODE stands for the node's name.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                      required:
+                      - at
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: exactly one of http, job, prometheus and approval
+                          is required
+                        rule: '[has(self.http), has(self.job), has(self.prometheus),
+                          has(self.approval)].exists_one(set, set)'
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: each hook needs a name of its own
+                      rule: self.all(a, self.exists_one(b, a.name == b.name))
+                  pool:
+                    description: pool is the machine provider's pool to add a machine
+                      to. Join only.
+                    maxLength: 255
+                    minLength: 1
+                    pattern: ^[^\x00-\x1f\x7f]*$
+                    type: string
+                  reason:
+                    description: reason is free text for people.
+                    maxLength: 1024
+                    type: string
+                  stuckAfter:
+                    additionalProperties:
+                      description: Duration is a length of time such as 90s, 45m or
+                        2h30m, of at most a year.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a positive duration in h, m, s or ms, such
+                          as 90s or 2h30m, of at most 8760h
+                        rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                          && duration(self) > duration('0s') && duration(self) <=
+                          duration('8760h')
+                    description: |-
+                      stuckAfter replaces, by phase, the time without progress after which the
+                      operation counts as stuck. Half of the phase's timeout caps it. Live.
+                    maxProperties: 32
+                    type: object
+                  timeouts:
+                    additionalProperties:
+                      description: Duration is a length of time such as 90s, 45m or
+                        2h30m, of at most a year.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a positive duration in h, m, s or ms, such
+                          as 90s or 2h30m, of at most 8760h
+                        rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                          && duration(self) > duration('0s') && duration(self) <=
+                          duration('8760h')
+                    description: timeouts replace the default timeouts, by phase.
+                      Live.
+                    maxProperties: 32
+                    type: object
+                  type:
+                    description: |-
+                      type is what to do. Join brings a node into service: a new one from a pool,
+                      one that is expected, or one that was drained. Upgrade drains a node, runs a
+                      Job on it and returns it. Drain empties a node and holds it until a Join.
+                      Decommission drains a node and terminates its machine. Cycle replaces it.
+                    enum:
+                    - Join
+                    - Upgrade
+                    - Drain
+                    - Decommission
+                    - Cycle
+                    type: string
+                  upgrade:
+                    description: upgrade says what an Upgrade runs, and what proves
+                      that it worked.
+                    properties:
+                      reboot:
+                        description: reboot requires a new boot ID afterwards. The
+                          Job gets it as NODEOPS_REBOOT.
+                        type: boolean
+                      template:
+                        description: template names a PodTemplate in the controller's
+                          namespace. It is run once, as a Job on the node.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      version:
+                        description: |-
+                          version is what the kubelet must report afterwards; a vendor's suffix is
+                          allowed. The Job gets it as NODEOPS_VERSION. A node that already has it is
+                          left alone, unless reboot is set.
+                        maxLength: 64
+                        pattern: ^v[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$
+                        type: string
+                    required:
+                    - template
+                    type: object
+                required:
+                - type
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .pool
+                  message: pool is only for a Join
+                  rule: '!has(self.pool) || self.type == ''Join'''
+                - fieldPath: .upgrade
+                  message: upgrade is required for an Upgrade, and not allowed otherwise
+                  rule: has(self.upgrade) == (self.type == 'Upgrade')
+                - fieldPath: .cycle
+                  message: cycle is only for a Cycle
+                  rule: '!has(self.cycle) || self.type == ''Cycle'''
+                - fieldPath: .drain
+                  message: drain is not for a Join
+                  rule: '!has(self.drain) || self.type != ''Join'''
+                - fieldPath: .drain.localVolumes
+                  message: 'drain.localVolumes: Discard is only for a Decommission
+                    or a Cycle'
+                  rule: self.?drain.?localVolumes.orValue('Block') == 'Block' || self.type
+                    in ['Decommission', 'Cycle']
+                - fieldPath: .hooks
+                  message: hooks at BeforeDrain never run in a Join
+                  rule: '!has(self.hooks) || self.type != ''Join'' || self.hooks.all(h,
+                    h.at != ''BeforeDrain'')'
+                - fieldPath: .hooks
+                  message: hooks at BeforeTerminate run only in a Decommission or
+                    a Cycle
+                  rule: '!has(self.hooks) || self.type in [''Decommission'', ''Cycle'']
+                    || self.hooks.all(h, h.at != ''BeforeTerminate'')'
+                - fieldPath: .hooks
+                  message: hooks at BeforeService never run in a Drain or a Decommission
+                  rule: '!has(self.hooks) || !(self.type in [''Drain'', ''Decommission''])
+                    || self.hooks.all(h, h.at != ''BeforeService'')'
+                - fieldPath: .hooks
+                  message: hooks of kind http need a node, and there is none at that
+                    point
+                  rule: '!has(self.hooks) || self.hooks.all(h, !has(h.http) || !(has(self.pool)
+                    && h.at == ''BeforeStart'' || self.type == ''Decommission'' &&
+                    h.at == ''AfterService''))'
+                - fieldPath: .timeouts
+                  message: 'timeouts takes these phases for type Drain: Validating,
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Settling,
+                    RollingBack'
+                  rule: '!has(self.timeouts) || self.type != ''Drain'' || self.timeouts.all(phase,
+                    phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
+                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
+                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Settling'',
+                    ''RollingBack''])'
+                - fieldPath: .timeouts
+                  message: 'timeouts takes these phases for type Join: Validating,
+                    PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
+                    Settling, RollingBack'
+                  rule: '!has(self.timeouts) || self.type != ''Join'' || self.timeouts.all(phase,
+                    phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
+                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
+                    ''RollingBack''])'
+                - fieldPath: .timeouts
+                  message: 'timeouts takes these phases for type Upgrade: Validating,
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
+                    AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                  rule: '!has(self.timeouts) || self.type != ''Upgrade'' || self.timeouts.all(phase,
+                    phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
+                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
+                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
+                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
+                    ''RollingBack''])'
+                - fieldPath: .timeouts
+                  message: 'timeouts takes these phases for type Decommission: Validating,
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
+                    Terminating, DeletingNode, Settling, RollingBack'
+                  rule: '!has(self.timeouts) || self.type != ''Decommission'' || self.timeouts.all(phase,
+                    phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
+                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
+                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
+                    ''Terminating'', ''DeletingNode'', ''Settling'', ''RollingBack''])'
+                - fieldPath: .timeouts
+                  message: 'timeouts takes these phases for type Cycle: Validating,
+                    PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
+                    SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
+                    Terminating, DeletingNode, Settling, RollingBack'
+                  rule: '!has(self.timeouts) || self.type != ''Cycle'' || self.timeouts.all(phase,
+                    phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
+                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''SettlingReplacement'',
+                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'',
+                    ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
+                    ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''Settling'',
+                    ''RollingBack''])'
+                - fieldPath: .stuckAfter
+                  message: 'stuckAfter takes these phases for type Drain: Validating,
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Settling,
+                    RollingBack'
+                  rule: '!has(self.stuckAfter) || self.type != ''Drain'' || self.stuckAfter.all(phase,
+                    phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
+                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
+                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Settling'',
+                    ''RollingBack''])'
+                - fieldPath: .stuckAfter
+                  message: 'stuckAfter takes these phases for type Join: Validating,
+                    PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
+                    Settling, RollingBack'
+                  rule: '!has(self.stuckAfter) || self.type != ''Join'' || self.stuckAfter.all(phase,
+                    phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
+                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
+                    ''RollingBack''])'
+                - fieldPath: .stuckAfter
+                  message: 'stuckAfter takes these phases for type Upgrade: Validating,
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
+                    AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                  rule: '!has(self.stuckAfter) || self.type != ''Upgrade'' || self.stuckAfter.all(phase,
+                    phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
+                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
+                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
+                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
+                    ''RollingBack''])'
+                - fieldPath: .stuckAfter
+                  message: 'stuckAfter takes these phases for type Decommission: Validating,
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
+                    Terminating, DeletingNode, Settling, RollingBack'
+                  rule: '!has(self.stuckAfter) || self.type != ''Decommission'' ||
+                    self.stuckAfter.all(phase, phase in [''Validating'', ''PreStartHooks'',
+                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'',
+                    ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
+                    ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''Settling'',
+                    ''RollingBack''])'
+                - fieldPath: .stuckAfter
+                  message: 'stuckAfter takes these phases for type Cycle: Validating,
+                    PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
+                    SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
+                    Terminating, DeletingNode, Settling, RollingBack'
+                  rule: '!has(self.stuckAfter) || self.type != ''Cycle'' || self.stuckAfter.all(phase,
+                    phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
+                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''SettlingReplacement'',
+                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'',
+                    ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
+                    ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''Settling'',
+                    ''RollingBack''])'
+              ttlSecondsAfterFinished:
+                description: |-
+                  ttlSecondsAfterFinished deletes the request and its operations this long
+                  after it ends. It is ignored while an operation has leftovers, and on
+                  requests that Flux or Argo CD would apply and so run again. Live.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              windows:
+                description: |-
+                  windows are when operations may start. One that has started runs on past
+                  the end. With none, they may start at any time. Live.
+                items:
+                  description: Window is a recurring stretch of time.
+                  properties:
+                    duration:
+                      description: duration is how long it stays open.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a positive duration in h, m, s or ms, such
+                          as 90s or 2h30m, of at most 8760h
+                        rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                          && duration(self) > duration('0s') && duration(self) <=
+                          duration('8760h')
+                    schedule:
+                      description: 'schedule is when the window opens: five cron fields,
+                        or a name such as @daily.'
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    timeZone:
+                      description: timeZone is the IANA zone of the schedule, such
+                        as Europe/Berlin. The default is UTC.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - duration
+                  - schedule
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+            required:
+            - template
+            type: object
+            x-kubernetes-validations:
+            - message: exactly one of nodeSelector, nodes and count is required
+              rule: '[has(self.nodeSelector), has(self.nodes), has(self.count)].exists_one(set,
+                set)'
+            - fieldPath: .count
+              message: count and template.pool go together
+              rule: has(self.count) == has(self.template.pool)
+            - fieldPath: .nodeSelector
+              message: nodeSelector is empty, and would select every node
+              rule: '!has(self.nodeSelector) || has(self.nodeSelector.matchLabels)
+                && size(self.nodeSelector.matchLabels) > 0 || has(self.nodeSelector.matchExpressions)
+                && size(self.nodeSelector.matchExpressions) > 0'
+            - fieldPath: .skipMissing
+              message: skipMissing is only for nodes
+              rule: '!self.?skipMissing.orValue(false) || has(self.nodes)'
+            - fieldPath: .groupBy
+              message: groupBy cannot be used with count
+              rule: '!has(self.groupBy) || !has(self.count)'
+            - fieldPath: .concurrencyPerGroup
+              message: concurrencyPerGroup needs groupBy
+              rule: '!has(self.concurrencyPerGroup) || has(self.groupBy)'
+            - fieldPath: .oneGroupAtATime
+              message: oneGroupAtATime needs groupBy
+              rule: '!self.?oneGroupAtATime.orValue(false) || has(self.groupBy)'
+            - fieldPath: .steerPods
+              message: steerPods is not for a Join
+              rule: '!self.?steerPods.orValue(false) || self.template.type != ''Join'''
+            - fieldPath: .nodeSelector
+              message: nodeSelector is immutable
+              rule: 'has(self.nodeSelector) ? has(oldSelf.nodeSelector) && self.nodeSelector
+                == oldSelf.nodeSelector : !has(oldSelf.nodeSelector)'
+            - fieldPath: .nodes
+              message: nodes is immutable
+              rule: 'has(self.nodes) ? has(oldSelf.nodes) && self.nodes == oldSelf.nodes
+                : !has(oldSelf.nodes)'
+            - fieldPath: .count
+              message: count is immutable
+              rule: 'has(self.count) ? has(oldSelf.count) && self.count == oldSelf.count
+                : !has(oldSelf.count)'
+            - fieldPath: .template
+              message: template is immutable
+              rule: self.template == oldSelf.template
+            - fieldPath: .after
+              message: after is immutable
+              rule: '(has(self.after) ? self.after : []) == (has(oldSelf.after) ?
+                oldSelf.after : [])'
+            - fieldPath: .groupBy
+              message: groupBy is immutable
+              rule: 'has(self.groupBy) ? has(oldSelf.groupBy) && self.groupBy == oldSelf.groupBy
+                : !has(oldSelf.groupBy)'
+            - fieldPath: .steerPods
+              message: steerPods is immutable
+              rule: self.?steerPods.orValue(false) == oldSelf.?steerPods.orValue(false)
+            - fieldPath: .skipMissing
+              message: skipMissing is immutable
+              rule: self.?skipMissing.orValue(false) == oldSelf.?skipMissing.orValue(false)
+            - fieldPath: .cancel
+              message: cancel cannot be taken back
+              rule: self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)
+            - fieldPath: .retry
+              message: retry can only be raised
+              rule: self.?retry.orValue(0) >= oldSelf.?retry.orValue(0)
+          status:
+            default:
+              observedGeneration: 0
+              phase: Pending
+            description: status sums up the request's operations. Its size does not
+              grow with the fleet.
+            properties:
+              cause:
+                description: cause is the failure, timeout or cancel that ended the
+                  work.
+                properties:
+                  event:
+                    description: event is Failed, TimedOut or Cancelled.
+                    enum:
+                    - Failed
+                    - TimedOut
+                    - Cancelled
+                    type: string
+                  message:
+                    description: message gives the details.
+                    maxLength: 1024
+                    type: string
+                  phase:
+                    description: phase is where it happened.
+                    maxLength: 32
+                    type: string
+                  reason:
+                    description: reason says why in one word.
+                    maxLength: 64
+                    type: string
+                required:
+                - event
+                - phase
+                type: object
+              conditions:
+                description: |-
+                  conditions are Complete, Failed and Stuck, for kubectl wait, and
+                  Reconciling and Stalled, for kstatus.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              deadline:
+                description: deadline is when the current phase times out. There is
+                  none during a pause.
+                format: date-time
+                type: string
+              failed:
+                description: failed is how many failed.
+                format: int32
+                type: integer
+              finishedAt:
+                description: finishedAt is when it ended.
+                format: date-time
+                type: string
+              groups:
+                description: groups has a line for each group. Past 24, unfinished
+                  groups come first.
+                items:
+                  description: GroupStatus is one group's line.
+                  properties:
+                    done:
+                      description: done is how many of the targets have succeeded.
+                      format: int32
+                      type: integer
+                    members:
+                      description: members is how many of the selected nodes, and
+                        their replacements, the group has now.
+                      format: int32
+                      type: integer
+                    name:
+                      description: name is the value of the groupBy label. It is empty
+                        for nodes without it.
+                      maxLength: 63
+                      type: string
+                    ready:
+                      description: ready is how many of them are Ready and schedulable.
+                      format: int32
+                      type: integer
+                    targets:
+                      description: targets is how many of the request's targets are
+                        in the group.
+                      format: int32
+                      type: integer
+                    versions:
+                      description: versions are the commonest versions that the members
+                        run.
+                      items:
+                        maxLength: 40
+                        type: string
+                      maxItems: 4
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - done
+                  - members
+                  - name
+                  - ready
+                  - targets
+                  type: object
+                maxItems: 24
+                type: array
+                x-kubernetes-list-type: atomic
+              message:
+                description: message names what it waits for.
+                maxLength: 1024
+                type: string
+              nextWindow:
+                description: nextWindow is when the next window opens.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: observedGeneration is the generation of the spec that
+                  this status answers.
+                format: int64
+                type: integer
+              observedRetry:
+                description: observedRetry is the value of spec.retry whose operations
+                  have been created.
+                format: int32
+                type: integer
+              pausedAt:
+                description: pausedAt is when the current pause took effect.
+                format: date-time
+                type: string
+              pausedSeconds:
+                description: pausedSeconds sums the finished pauses of the current
+                  phase.
+                format: int64
+                type: integer
+              phase:
+                description: phase is the current row of the table.
+                maxLength: 32
+                type: string
+              phaseStartedAt:
+                description: phaseStartedAt is when the current phase was entered.
+                format: date-time
+                type: string
+              phases:
+                additionalProperties:
+                  format: int32
+                  type: integer
+                description: phases counts the operations in each phase.
+                maxProperties: 64
+                type: object
+              progress:
+                description: 'progress counts what is done, out of all: pods for an
+                  operation, operations for a request.'
+                maxLength: 32
+                type: string
+              progressAt:
+                description: progressAt is when progress was last made, moved on by
+                  any pause since.
+                format: date-time
+                type: string
+              queued:
+                description: queued is how many have not started.
+                format: int32
+                type: integer
+              reason:
+                description: reason says in one word why it waits, or why it ended.
+                maxLength: 64
+                type: string
+              running:
+                description: running is how many have started and not ended.
+                format: int32
+                type: integer
+              skipped:
+                description: skipped is how many were missing, or vanished, or had
+                  their operation cancelled or deleted.
+                format: int32
+                type: integer
+              startedAt:
+                description: startedAt is when it left Pending.
+                format: date-time
+                type: string
+              stuck:
+                description: stuck is how many of the running ones are stuck.
+                format: int32
+                type: integer
+              stuckAt:
+                description: stuckAt is when it counts as stuck unless it makes progress.
+                format: date-time
+                type: string
+              succeeded:
+                description: succeeded is how many ended well.
+                format: int32
+                type: integer
+              total:
+                description: total is how many targets the request fanned out to.
+                format: int32
+                type: integer
+              trouble:
+                description: trouble is a sample of the operations that have failed
+                  or are stuck.
+                items:
+                  description: Trouble is an operation that needs a person.
+                  properties:
+                    message:
+                      description: message is the start of its message.
+                      maxLength: 200
+                      type: string
+                    operation:
+                      description: operation is its name.
+                      maxLength: 253
+                      type: string
+                    phase:
+                      description: phase is its phase.
+                      maxLength: 32
+                      type: string
+                    reason:
+                      description: reason is its reason.
+                      maxLength: 64
+                      type: string
+                    target:
+                      description: target is its target.
+                      maxLength: 320
+                      type: string
+                  required:
+                  - operation
+                  - phase
+                  - target
+                  type: object
+                maxItems: 5
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 63 characters, because it becomes
+            a label
+          rule: size(self.metadata.name) <= 63
+        - message: spec.after names the request itself
+          rule: '!has(self.spec.after) || !(self.metadata.name in self.spec.after)'
+    served: true
+    storage: true
+    subresources:
+      status: {}

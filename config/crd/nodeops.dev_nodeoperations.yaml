@@ -1,0 +1,1162 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: nodeoperations.nodeops.dev
+spec:
+  group: nodeops.dev
+  names:
+    categories:
+    - nodeops
+    kind: NodeOperation
+    listKind: NodeOperationList
+    plural: nodeoperations
+    shortNames:
+    - nop
+    singular: nodeoperation
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec['node','pool','member.name']
+      name: Target
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .metadata.labels.nodeops\.dev/request
+      name: Request
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          NodeOperation is one join, upgrade, drain, decommission or cycle of one
+          target. It moves through a table of phases, says in status why it waits, and
+          undoes what it did if it fails. Deleting an unfinished one cancels it;
+          deleting a finished one changes nothing.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: |-
+              spec says what to do, and to which target. It is immutable, except for
+              the fields that say they are live.
+            properties:
+              cancel:
+                description: |-
+                  cancel rolls the operation back, unless it has passed its point of no
+                  return. It overrides paused. Live, and cannot be taken back.
+                type: boolean
+              cycle:
+                description: cycle says in which order a Cycle works.
+                properties:
+                  surge:
+                    description: |-
+                      surge, the default, brings the replacement into service before the old
+                      node is drained. With false, the old machine is terminated first.
+                    type: boolean
+                type: object
+              drain:
+                description: drain says how pods leave the node.
+                properties:
+                  awaitWorkloads:
+                    description: |-
+                      awaitWorkloads finishes the operation only once the ReplicaSets and
+                      StatefulSets that lost pods have all their replicas ready again.
+                    type: boolean
+                  gracePeriodSeconds:
+                    description: gracePeriodSeconds replaces each pod's own termination
+                      grace period.
+                    format: int64
+                    maximum: 604800
+                    minimum: 1
+                    type: integer
+                  loadBalancerDelay:
+                    description: |-
+                      loadBalancerDelay is the least time from the node's exclusion from load
+                      balancers, which comes with the cordon, to the end of the drain.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be at most 1h
+                      rule: duration(self) <= duration('1h')
+                    - message: must be a positive duration in h, m, s or ms, such
+                        as 90s or 2h30m, of at most 8760h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                        && duration(self) > duration('0s') && duration(self) <= duration('8760h')
+                  localVolumes:
+                    description: |-
+                      localVolumes is what a Decommission or Cycle does when a bound
+                      PersistentVolume is pinned to the node. Block, the default, refuses.
+                      Discard goes on, and the data is lost with the machine.
+                    enum:
+                    - Block
+                    - Discard
+                    type: string
+                  onTimeout:
+                    description: |-
+                      onTimeout is what happens when pods or volumes are still there at their
+                      deadline. RollBack, the default, returns the node to service. Force goes
+                      on, and deletes the pods that are left, ignoring their budgets. Live.
+                    enum:
+                    - RollBack
+                    - Force
+                    type: string
+                  removeLabels:
+                    description: |-
+                      removeLabels are taken off the pods before they are evicted, so that
+                      Services let go of them first. A label that a pod's budget selects on stays.
+                    items:
+                      description: LabelKey is the key of a label.
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: set
+                  rules:
+                    description: |-
+                      rules choose what happens to each pod; the first match wins. A pod that
+                      none matches is evicted, except that mirror and DaemonSet pods stay,
+                      finished pods are ignored, pods annotated do-not-disrupt are waited for,
+                      and a pod with no controller blocks. Live.
+                    items:
+                      description: |-
+                        DrainRule chooses what happens to the pods that it matches. One with neither
+                        namespaces nor selector matches every pod. No rule reaches a mirror pod, and
+                        a rule reaches a DaemonSet's pod only if it has a selector.
+                      properties:
+                        action:
+                          description: |-
+                            action is Evict, Wait (for the pod to end by itself, before any other is
+                            evicted) or Skip (leave it on the node).
+                          enum:
+                          - Evict
+                          - Wait
+                          - Skip
+                          type: string
+                        namespaces:
+                          description: namespaces limits the rule to pods in these
+                            namespaces.
+                          items:
+                            description: NamespaceName is the name of a namespace.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          maxItems: 128
+                          type: array
+                          x-kubernetes-list-type: set
+                        order:
+                          description: |-
+                            order ranks evictions: no pod is evicted until those of lower order are
+                            gone. The default is 0. System-critical pods that no rule matches go after all others.
+                          format: int32
+                          maximum: 1000000
+                          minimum: -1000000
+                          type: integer
+                        selector:
+                          description: selector limits the rule to pods with these
+                            labels.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions are requirements that
+                                must all hold.
+                              items:
+                                description: SelectorRequirement relates a label to
+                                  a set of values.
+                                properties:
+                                  key:
+                                    description: key is the label.
+                                    maxLength: 317
+                                    pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                    type: string
+                                  operator:
+                                    description: operator is In, NotIn, Exists or
+                                      DoesNotExist.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: values go with In and NotIn.
+                                    items:
+                                      description: LabelValue is the value of a label.
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                      type: string
+                                    maxItems: 256
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: values is required with In and NotIn, and
+                                    not allowed with Exists and DoesNotExist
+                                  rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                                    && size(self.values) > 0)
+                              maxItems: 16
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                description: LabelValue is the value of a label.
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              description: matchLabels are labels that must all be
+                                present with these values.
+                              maxProperties: 16
+                              type: object
+                              x-kubernetes-validations:
+                              - message: keys must be label keys
+                                rule: self.all(k, k.matches('^([a-z0-9.-]{1,253}/)?[A-Za-z0-9_.-]{1,63}$'))
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      required:
+                      - action
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .order
+                        message: order is only for pods that are evicted
+                        rule: self.?order.orValue(0) == 0 || self.action == 'Evict'
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+              hooks:
+                description: |-
+                  hooks are checks and actions at fixed points. Those at one point run in
+                  order, and the operation goes on once each has passed.
+                items:
+                  description: Hook is a check or an action that must pass before
+                    the operation goes on.
+                  properties:
+                    approval:
+                      description: approval passes once the operation has the annotation
+                        approved.nodeops.dev/NAME.
+                      type: object
+                    at:
+                      description: |-
+                        at is when the hook runs: BeforeStart (nothing has been touched),
+                        BeforeDrain (the node is cordoned), BeforeTerminate (it is empty),
+                        BeforeService (it is Ready), AfterService (last of all) or OnRollback.
+                      enum:
+                      - BeforeStart
+                      - BeforeDrain
+                      - BeforeTerminate
+                      - BeforeService
+                      - AfterService
+                      - OnRollback
+                      type: string
+                    http:
+                      description: http passes once the node gives an accepted reply.
+                      properties:
+                        acceptedCodes:
+                          description: acceptedCodes are the status codes that pass.
+                            The default is any 2xx.
+                          items:
+                            format: int32
+                            maximum: 599
+                            minimum: 200
+                            type: integer
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-type: set
+                        bodyPattern:
+                          description: bodyPattern is an RE2 expression that must
+                            match the reply, which may then be at most 64 KiB.
+                          maxLength: 256
+                          type: string
+                        method:
+                          description: method is GET, the default, or HEAD, POST,
+                            PUT or DELETE. No body is sent.
+                          enum:
+                          - GET
+                          - HEAD
+                          - POST
+                          - PUT
+                          - DELETE
+                          type: string
+                        path:
+                          description: path starts with a slash, and may have a query.
+                            The default is /.
+                          maxLength: 1024
+                          pattern: ^/[!-~]*$
+                          type: string
+                        port:
+                          description: port is the port on the node.
+                          format: int32
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        scheme:
+                          description: scheme is HTTP, the default, or HTTPS. The
+                            controller's flags set the certificates.
+                          enum:
+                          - HTTP
+                          - HTTPS
+                          type: string
+                      required:
+                      - port
+                      type: object
+                    job:
+                      description: job passes once a Job, run once, has succeeded.
+                      properties:
+                        template:
+                          description: template names a PodTemplate in the controller's
+                            namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                      required:
+                      - template
+                      type: object
+                    name:
+                      description: name identifies the hook in status.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    prometheus:
+                      description: prometheus passes once a query comes back empty.
+                      properties:
+                        query:
+                          description: |-
+                            query is PromQL that must return no series, such as
+                            ALERTS{alertstate="firing",severity="critical"}. $NODE stands for the node's name.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                      required:
+                      - query
+                      type: object
+                  required:
+                  - at
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: exactly one of http, job, prometheus and approval is
+                      required
+                    rule: '[has(self.http), has(self.job), has(self.prometheus), has(self.approval)].exists_one(set,
+                      set)'
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: each hook needs a name of its own
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
+              node:
+                description: node is the name of the Node to work on.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              paused:
+                description: paused stops the operation, and its clocks, at the next
+                  point where that is safe. Live.
+                type: boolean
+              pool:
+                description: pool is the machine provider's pool to add a machine
+                  to. Join only.
+                maxLength: 255
+                minLength: 1
+                pattern: ^[^\x00-\x1f\x7f]*$
+                type: string
+              queued:
+                description: |-
+                  queued keeps the operation from starting. A request holds its operations
+                  with it. Live, from true to false only.
+                type: boolean
+              reason:
+                description: reason is free text for people.
+                maxLength: 1024
+                type: string
+              stuckAfter:
+                additionalProperties:
+                  description: Duration is a length of time such as 90s, 45m or 2h30m,
+                    of at most a year.
+                  maxLength: 32
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a positive duration in h, m, s or ms, such as
+                      90s or 2h30m, of at most 8760h
+                    rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') &&
+                      duration(self) > duration('0s') && duration(self) <= duration('8760h')
+                description: |-
+                  stuckAfter replaces, by phase, the time without progress after which the
+                  operation counts as stuck. Half of the phase's timeout caps it. Live.
+                maxProperties: 32
+                type: object
+              targetUID:
+                description: |-
+                  targetUID, if set, must be the target's UID. It keeps the operation off a
+                  namesake. A request sets it.
+                maxLength: 64
+                type: string
+              timeouts:
+                additionalProperties:
+                  description: Duration is a length of time such as 90s, 45m or 2h30m,
+                    of at most a year.
+                  maxLength: 32
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a positive duration in h, m, s or ms, such as
+                      90s or 2h30m, of at most 8760h
+                    rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') &&
+                      duration(self) > duration('0s') && duration(self) <= duration('8760h')
+                description: timeouts replace the default timeouts, by phase. Live.
+                maxProperties: 32
+                type: object
+              ttlSecondsAfterFinished:
+                description: |-
+                  ttlSecondsAfterFinished deletes the operation this long after it ends. It
+                  is ignored on a request's operations, on those with leftovers, and on
+                  those that Flux or Argo CD would apply and so run again. Live.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              type:
+                description: |-
+                  type is what to do. Join brings a node into service: a new one from a pool,
+                  one that is expected, or one that was drained. Upgrade drains a node, runs a
+                  Job on it and returns it. Drain empties a node and holds it until a Join.
+                  Decommission drains a node and terminates its machine. Cycle replaces it.
+                enum:
+                - Join
+                - Upgrade
+                - Drain
+                - Decommission
+                - Cycle
+                type: string
+              upgrade:
+                description: upgrade says what an Upgrade runs, and what proves that
+                  it worked.
+                properties:
+                  reboot:
+                    description: reboot requires a new boot ID afterwards. The Job
+                      gets it as NODEOPS_REBOOT.
+                    type: boolean
+                  template:
+                    description: template names a PodTemplate in the controller's
+                      namespace. It is run once, as a Job on the node.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  version:
+                    description: |-
+                      version is what the kubelet must report afterwards; a vendor's suffix is
+                      allowed. The Job gets it as NODEOPS_VERSION. A node that already has it is
+                      left alone, unless reboot is set.
+                    maxLength: 64
+                    pattern: ^v[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$
+                    type: string
+                required:
+                - template
+                type: object
+            required:
+            - type
+            type: object
+            x-kubernetes-validations:
+            - message: exactly one of node and pool is required
+              rule: '[has(self.node), has(self.pool)].exists_one(set, set)'
+            - fieldPath: .targetUID
+              message: targetUID cannot be used with pool
+              rule: '!has(self.pool) || !has(self.targetUID) || size(self.targetUID)
+                == 0'
+            - fieldPath: .type
+              message: type is immutable
+              rule: self.type == oldSelf.type
+            - fieldPath: .node
+              message: node is immutable
+              rule: 'has(self.node) ? has(oldSelf.node) && self.node == oldSelf.node
+                : !has(oldSelf.node)'
+            - fieldPath: .pool
+              message: pool is immutable
+              rule: 'has(self.pool) ? has(oldSelf.pool) && self.pool == oldSelf.pool
+                : !has(oldSelf.pool)'
+            - fieldPath: .targetUID
+              message: targetUID is immutable
+              rule: '(has(self.targetUID) ? self.targetUID : "") == (has(oldSelf.targetUID)
+                ? oldSelf.targetUID : "")'
+            - fieldPath: .reason
+              message: reason is immutable
+              rule: '(has(self.reason) ? self.reason : "") == (has(oldSelf.reason)
+                ? oldSelf.reason : "")'
+            - fieldPath: .upgrade
+              message: upgrade is immutable
+              rule: 'has(self.upgrade) ? has(oldSelf.upgrade) && self.upgrade == oldSelf.upgrade
+                : !has(oldSelf.upgrade)'
+            - fieldPath: .cycle
+              message: cycle is immutable
+              rule: self.?cycle.?surge.orValue(true) == oldSelf.?cycle.?surge.orValue(true)
+            - fieldPath: .hooks
+              message: hooks is immutable
+              rule: '(has(self.hooks) ? self.hooks : []) == (has(oldSelf.hooks) ?
+                oldSelf.hooks : [])'
+            - fieldPath: .drain.removeLabels
+              message: drain.removeLabels is immutable
+              rule: '(has(self.drain) && has(self.drain.removeLabels) ? self.drain.removeLabels
+                : []) == (has(oldSelf.drain) && has(oldSelf.drain.removeLabels) ?
+                oldSelf.drain.removeLabels : [])'
+            - fieldPath: .drain.gracePeriodSeconds
+              message: drain.gracePeriodSeconds is immutable
+              rule: 'has(self.drain) && has(self.drain.gracePeriodSeconds) ? has(oldSelf.drain)
+                && has(oldSelf.drain.gracePeriodSeconds) && self.drain.gracePeriodSeconds
+                == oldSelf.drain.gracePeriodSeconds : !(has(oldSelf.drain) && has(oldSelf.drain.gracePeriodSeconds))'
+            - fieldPath: .drain.loadBalancerDelay
+              message: drain.loadBalancerDelay is immutable
+              rule: 'has(self.drain) && has(self.drain.loadBalancerDelay) ? has(oldSelf.drain)
+                && has(oldSelf.drain.loadBalancerDelay) && self.drain.loadBalancerDelay
+                == oldSelf.drain.loadBalancerDelay : !(has(oldSelf.drain) && has(oldSelf.drain.loadBalancerDelay))'
+            - fieldPath: .drain.localVolumes
+              message: drain.localVolumes is immutable
+              rule: '(has(self.drain) && has(self.drain.localVolumes) ? self.drain.localVolumes
+                : ''Block'') == (has(oldSelf.drain) && has(oldSelf.drain.localVolumes)
+                ? oldSelf.drain.localVolumes : ''Block'')'
+            - fieldPath: .drain.awaitWorkloads
+              message: drain.awaitWorkloads is immutable
+              rule: self.?drain.?awaitWorkloads.orValue(false) == oldSelf.?drain.?awaitWorkloads.orValue(false)
+            - fieldPath: .cancel
+              message: cancel cannot be taken back
+              rule: self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)
+            - fieldPath: .queued
+              message: queued cannot be set again once it is false
+              rule: '!self.?queued.orValue(false) || oldSelf.?queued.orValue(false)'
+            - fieldPath: .pool
+              message: pool is only for a Join
+              rule: '!has(self.pool) || self.type == ''Join'''
+            - fieldPath: .upgrade
+              message: upgrade is required for an Upgrade, and not allowed otherwise
+              rule: has(self.upgrade) == (self.type == 'Upgrade')
+            - fieldPath: .cycle
+              message: cycle is only for a Cycle
+              rule: '!has(self.cycle) || self.type == ''Cycle'''
+            - fieldPath: .drain
+              message: drain is not for a Join
+              rule: '!has(self.drain) || self.type != ''Join'''
+            - fieldPath: .drain.localVolumes
+              message: 'drain.localVolumes: Discard is only for a Decommission or
+                a Cycle'
+              rule: self.?drain.?localVolumes.orValue('Block') == 'Block' || self.type
+                in ['Decommission', 'Cycle']
+            - fieldPath: .hooks
+              message: hooks at BeforeDrain never run in a Join
+              rule: '!has(self.hooks) || self.type != ''Join'' || self.hooks.all(h,
+                h.at != ''BeforeDrain'')'
+            - fieldPath: .hooks
+              message: hooks at BeforeTerminate run only in a Decommission or a Cycle
+              rule: '!has(self.hooks) || self.type in [''Decommission'', ''Cycle'']
+                || self.hooks.all(h, h.at != ''BeforeTerminate'')'
+            - fieldPath: .hooks
+              message: hooks at BeforeService never run in a Drain or a Decommission
+              rule: '!has(self.hooks) || !(self.type in [''Drain'', ''Decommission''])
+                || self.hooks.all(h, h.at != ''BeforeService'')'
+            - fieldPath: .hooks
+              message: hooks of kind http need a node, and there is none at that point
+              rule: '!has(self.hooks) || self.hooks.all(h, !has(h.http) || !(has(self.pool)
+                && h.at == ''BeforeStart'' || self.type == ''Decommission'' && h.at
+                == ''AfterService''))'
+            - fieldPath: .timeouts
+              message: 'timeouts takes these phases for type Drain: Validating, PreStartHooks,
+                Cordoning, PreDrainHooks, WaitingPods, RemovingLabels, Draining, Forcing,
+                DetachingVolumes, AwaitingLoadBalancer, Settling, RollingBack'
+              rule: '!has(self.timeouts) || self.type != ''Drain'' || self.timeouts.all(phase,
+                phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
+                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                ''AwaitingLoadBalancer'', ''Settling'', ''RollingBack''])'
+            - fieldPath: .timeouts
+              message: 'timeouts takes these phases for type Join: Validating, PreStartHooks,
+                Provisioning, AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+              rule: '!has(self.timeouts) || self.type != ''Join'' || self.timeouts.all(phase,
+                phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
+                ''Verifying'', ''Uncordoning'', ''Settling'', ''RollingBack''])'
+            - fieldPath: .timeouts
+              message: 'timeouts takes these phases for type Upgrade: Validating,
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
+                AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+              rule: '!has(self.timeouts) || self.type != ''Upgrade'' || self.timeouts.all(phase,
+                phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
+                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                ''AwaitingLoadBalancer'', ''Upgrading'', ''AwaitingReady'', ''Verifying'',
+                ''Uncordoning'', ''Settling'', ''RollingBack''])'
+            - fieldPath: .timeouts
+              message: 'timeouts takes these phases for type Decommission: Validating,
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
+                Terminating, DeletingNode, Settling, RollingBack'
+              rule: '!has(self.timeouts) || self.type != ''Decommission'' || self.timeouts.all(phase,
+                phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
+                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                ''DeletingNode'', ''Settling'', ''RollingBack''])'
+            - fieldPath: .timeouts
+              message: 'timeouts takes these phases for type Cycle: Validating, PreStartHooks,
+                Provisioning, AwaitingReady, Verifying, Uncordoning, SettlingReplacement,
+                Cordoning, PreDrainHooks, WaitingPods, RemovingLabels, Draining, Forcing,
+                DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks, Terminating,
+                DeletingNode, Settling, RollingBack'
+              rule: '!has(self.timeouts) || self.type != ''Cycle'' || self.timeouts.all(phase,
+                phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
+                ''Verifying'', ''Uncordoning'', ''SettlingReplacement'', ''Cordoning'',
+                ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
+                ''Terminating'', ''DeletingNode'', ''Settling'', ''RollingBack''])'
+            - fieldPath: .stuckAfter
+              message: 'stuckAfter takes these phases for type Drain: Validating,
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Settling,
+                RollingBack'
+              rule: '!has(self.stuckAfter) || self.type != ''Drain'' || self.stuckAfter.all(phase,
+                phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
+                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                ''AwaitingLoadBalancer'', ''Settling'', ''RollingBack''])'
+            - fieldPath: .stuckAfter
+              message: 'stuckAfter takes these phases for type Join: Validating, PreStartHooks,
+                Provisioning, AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+              rule: '!has(self.stuckAfter) || self.type != ''Join'' || self.stuckAfter.all(phase,
+                phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
+                ''Verifying'', ''Uncordoning'', ''Settling'', ''RollingBack''])'
+            - fieldPath: .stuckAfter
+              message: 'stuckAfter takes these phases for type Upgrade: Validating,
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
+                AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+              rule: '!has(self.stuckAfter) || self.type != ''Upgrade'' || self.stuckAfter.all(phase,
+                phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
+                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                ''AwaitingLoadBalancer'', ''Upgrading'', ''AwaitingReady'', ''Verifying'',
+                ''Uncordoning'', ''Settling'', ''RollingBack''])'
+            - fieldPath: .stuckAfter
+              message: 'stuckAfter takes these phases for type Decommission: Validating,
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
+                Terminating, DeletingNode, Settling, RollingBack'
+              rule: '!has(self.stuckAfter) || self.type != ''Decommission'' || self.stuckAfter.all(phase,
+                phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
+                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                ''DeletingNode'', ''Settling'', ''RollingBack''])'
+            - fieldPath: .stuckAfter
+              message: 'stuckAfter takes these phases for type Cycle: Validating,
+                PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
+                SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
+                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
+                Terminating, DeletingNode, Settling, RollingBack'
+              rule: '!has(self.stuckAfter) || self.type != ''Cycle'' || self.stuckAfter.all(phase,
+                phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
+                ''Verifying'', ''Uncordoning'', ''SettlingReplacement'', ''Cordoning'',
+                ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
+                ''Terminating'', ''DeletingNode'', ''Settling'', ''RollingBack''])'
+          status:
+            default:
+              observedGeneration: 0
+              phase: Pending
+              reason: Queued
+            description: status says where the operation stands and what it waits
+              for.
+            properties:
+              blockers:
+                description: blockers are what the operation waits for, most serious
+                  first.
+                items:
+                  description: Blocker is one object that an operation waits for.
+                  properties:
+                    by:
+                      description: by names the budgets, finalizers or volumes that
+                        hold the object.
+                      items:
+                        maxLength: 320
+                        type: string
+                      maxItems: 10
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    kind:
+                      description: kind is the kind of object, or Hook.
+                      maxLength: 63
+                      type: string
+                    message:
+                      description: message gives the details.
+                      maxLength: 1024
+                      type: string
+                    name:
+                      description: name is the object's.
+                      maxLength: 253
+                      type: string
+                    namespace:
+                      description: namespace is the object's, if it has one.
+                      maxLength: 63
+                      type: string
+                    reason:
+                      description: reason says in one word why it blocks.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - reason
+                  type: object
+                maxItems: 10
+                type: array
+                x-kubernetes-list-type: atomic
+              cancelIgnored:
+                description: cancelIgnored is set once a cancel or a deletion has
+                  come too late.
+                type: boolean
+              cause:
+                description: cause is the failure, timeout or cancel that ended the
+                  work.
+                properties:
+                  event:
+                    description: event is Failed, TimedOut or Cancelled.
+                    enum:
+                    - Failed
+                    - TimedOut
+                    - Cancelled
+                    type: string
+                  message:
+                    description: message gives the details.
+                    maxLength: 1024
+                    type: string
+                  phase:
+                    description: phase is where it happened.
+                    maxLength: 32
+                    type: string
+                  reason:
+                    description: reason says why in one word.
+                    maxLength: 64
+                    type: string
+                required:
+                - event
+                - phase
+                type: object
+              committed:
+                description: |-
+                  committed is set just before the first act that cannot be undone. From then
+                  on a cancel is ignored, and a failure leaves the target with a hold.
+                type: boolean
+              conditions:
+                description: |-
+                  conditions are Complete, Failed and Stuck, for kubectl wait, and
+                  Reconciling and Stalled, for kstatus.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              deadline:
+                description: deadline is when the current phase times out. There is
+                  none during a pause.
+                format: date-time
+                type: string
+              drain:
+                description: drain is the state of the drain.
+                properties:
+                  cordonedAt:
+                    description: cordonedAt is when the node was cordoned and excluded
+                      from load balancers.
+                    format: date-time
+                    type: string
+                  displaced:
+                    description: displaced are the workloads that awaitWorkloads waits
+                      for.
+                    items:
+                      description: Workload is a ReplicaSet or a StatefulSet.
+                      properties:
+                        kind:
+                          description: kind is ReplicaSet or StatefulSet.
+                          maxLength: 63
+                          type: string
+                        name:
+                          description: name is the workload's.
+                          maxLength: 253
+                          type: string
+                        namespace:
+                          description: namespace is the workload's.
+                          maxLength: 63
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  forced:
+                    description: 'forced is set once onTimeout: Force has ended the
+                      evictions.'
+                    type: boolean
+                  pods:
+                    description: pods is how many pods had to leave.
+                    format: int32
+                    type: integer
+                  returned:
+                    description: returned are pods, as NAMESPACE/NAME, that came straight
+                      back and were left on the node.
+                    items:
+                      maxLength: 320
+                      type: string
+                    maxItems: 10
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  tolerating:
+                    description: tolerating are the pods that tolerate the cordon
+                      and get their one eviction.
+                    items:
+                      description: ToleratingPod is a pod whose successor may come
+                        back to a cordoned node.
+                      properties:
+                        ownerUID:
+                          description: ownerUID is its controller's.
+                          maxLength: 253
+                          type: string
+                        uid:
+                          description: uid is the pod's.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - ownerUID
+                      - uid
+                      type: object
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  waitExpired:
+                    description: 'waitExpired is set once onTimeout: Force has ended
+                      the wait for chosen pods.'
+                    type: boolean
+                required:
+                - cordonedAt
+                type: object
+              finishedAt:
+                description: finishedAt is when it ended.
+                format: date-time
+                type: string
+              history:
+                description: history lists the phases that were entered, in order.
+                items:
+                  description: PhaseEntry is one line of an operation's history.
+                  properties:
+                    phase:
+                      description: phase is the phase that was entered.
+                      maxLength: 32
+                      type: string
+                    startedAt:
+                      description: startedAt is when.
+                      format: date-time
+                      type: string
+                  required:
+                  - phase
+                  - startedAt
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
+              hooks:
+                description: hooks are the hooks that have been started or have passed.
+                items:
+                  description: HookRecord is the state of one hook.
+                  properties:
+                    job:
+                      description: job is the Job of a hook of that kind.
+                      properties:
+                        name:
+                          description: name is the Job's.
+                          maxLength: 63
+                          type: string
+                        uid:
+                          description: uid is the Job's.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - name
+                      - uid
+                      type: object
+                    name:
+                      description: name is the hook's.
+                      maxLength: 63
+                      type: string
+                    passed:
+                      description: passed is set once it has passed. It is then never
+                        run again.
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              leftovers:
+                description: leftovers are what a rollback could not undo. Each needs
+                  a person.
+                items:
+                  description: Leftover is something that a rollback left behind.
+                  properties:
+                    kind:
+                      description: kind is Node, Pod, Machine, Job, Hook or the kind
+                        of another object.
+                      maxLength: 63
+                      type: string
+                    message:
+                      description: message says what is left, and why.
+                      maxLength: 1024
+                      type: string
+                    name:
+                      description: name identifies it.
+                      maxLength: 1024
+                      type: string
+                  required:
+                  - kind
+                  - message
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              locks:
+                description: locks are what the operation holds, or held, to itself.
+                items:
+                  maxLength: 400
+                  type: string
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
+              machine:
+                description: machine is the state of the dealings with the machine
+                  provider.
+                properties:
+                  memo:
+                    description: memo is the provider's own note of how far it got.
+                    maxLength: 32768
+                    type: string
+                  pool:
+                    description: pool is where the machines belong.
+                    maxLength: 1024
+                    type: string
+                  zone:
+                    description: zone is where the new machine belongs.
+                    maxLength: 63
+                    type: string
+                type: object
+              message:
+                description: message names what it waits for.
+                maxLength: 1024
+                type: string
+              observedGeneration:
+                description: observedGeneration is the generation of the spec that
+                  this status answers.
+                format: int64
+                type: integer
+              pausedAt:
+                description: pausedAt is when the current pause took effect.
+                format: date-time
+                type: string
+              pausedSeconds:
+                description: pausedSeconds sums the finished pauses of the current
+                  phase.
+                format: int64
+                type: integer
+              phase:
+                description: phase is the current row of the table.
+                maxLength: 32
+                type: string
+              phaseStartedAt:
+                description: phaseStartedAt is when the current phase was entered.
+                format: date-time
+                type: string
+              progress:
+                description: 'progress counts what is done, out of all: pods for an
+                  operation, operations for a request.'
+                maxLength: 32
+                type: string
+              progressAt:
+                description: progressAt is when progress was last made, moved on by
+                  any pause since.
+                format: date-time
+                type: string
+              reason:
+                description: reason says in one word why it waits, or why it ended.
+                maxLength: 64
+                type: string
+              replacement:
+                description: replacement is the machine that a Cycle, or a Join from
+                  a pool, has made.
+                properties:
+                  fate:
+                    description: |-
+                      fate is Kept once the node may run pods, after which no rollback
+                      terminates it, or Discarded once a rollback has resolved to terminate it.
+                    enum:
+                    - Kept
+                    - Discarded
+                    type: string
+                  name:
+                    description: name is the Node's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  providerID:
+                    description: providerID identifies the machine.
+                    maxLength: 1024
+                    type: string
+                  uid:
+                    description: uid is the Node's UID.
+                    maxLength: 64
+                    type: string
+                type: object
+              startedAt:
+                description: startedAt is when it left Pending.
+                format: date-time
+                type: string
+              stuckAt:
+                description: stuckAt is when it counts as stuck unless it makes progress.
+                format: date-time
+                type: string
+              target:
+                description: target is the identity that the operation is pinned to.
+                properties:
+                  name:
+                    description: name is the Node's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  providerID:
+                    description: providerID identifies the machine.
+                    maxLength: 1024
+                    type: string
+                  uid:
+                    description: uid is the Node's UID.
+                    maxLength: 64
+                    type: string
+                type: object
+              upgrade:
+                description: upgrade is the state of the upgrade.
+                properties:
+                  bootID:
+                    description: bootID is the node's from before the upgrade.
+                    maxLength: 128
+                    type: string
+                  fromVersion:
+                    description: fromVersion is the kubelet's from before the upgrade.
+                    maxLength: 128
+                    type: string
+                  job:
+                    description: job is the Job that does the upgrade.
+                    properties:
+                      name:
+                        description: name is the Job's.
+                        maxLength: 63
+                        type: string
+                      uid:
+                        description: uid is the Job's.
+                        maxLength: 64
+                        type: string
+                    required:
+                    - name
+                    - uid
+                    type: object
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    selectableFields:
+    - jsonPath: .spec.node
+    - jsonPath: .status.phase
+    served: true
+    storage: true
+    subresources:
+      status: {}
