@@ -1,0 +1,84 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Budget is a PodDisruptionBudget with its selector compiled. It is shared with a cache: do not change it.
+type Budget struct {
+	*policyv1.PodDisruptionBudget
+	selector labels.Selector
+}
+
+// Budgets are the budgets of some namespaces.
+type Budgets map[string][]Budget
+
+// ReadBudgets reads the budgets in the namespaces of the pods that leave.
+func ReadBudgets(ctx context.Context, reader client.Reader, leaving []Verdict) (Budgets, error) {
+	budgets := Budgets{}
+	for _, verdict := range leaving {
+		namespace := verdict.Pod.Namespace
+		if _, read := budgets[namespace]; read {
+			continue
+		}
+		var list policyv1.PodDisruptionBudgetList
+		if err := reader.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
+			return nil, fmt.Errorf("list budgets in %s: %w", namespace, err)
+		}
+		budgets[namespace] = NewBudgets(list.Items)[namespace]
+	}
+	return budgets, nil
+}
+
+// NewBudgets compiles budgets.
+func NewBudgets(items []policyv1.PodDisruptionBudget) Budgets {
+	budgets := Budgets{}
+	for i := range items {
+		// The API server passes over a budget whose selector is invalid, and so do we.
+		if selector, err := metav1.LabelSelectorAsSelector(items[i].Spec.Selector); err == nil {
+			budgets[items[i].Namespace] = append(budgets[items[i].Namespace], Budget{&items[i], selector})
+		}
+	}
+	return budgets
+}
+
+// Of returns the budgets that select the pod, sorted by name.
+func (b Budgets) Of(pod *corev1.Pod) []Budget {
+	var selecting []Budget
+	for _, budget := range b[pod.Namespace] {
+		if budget.selector.Matches(labels.Set(pod.Labels)) {
+			selecting = append(selecting, budget)
+		}
+	}
+	slices.SortFunc(selecting, func(a, b Budget) int { return strings.Compare(a.Name, b.Name) })
+	return selecting
+}
+
+// Key returns NAMESPACE/NAME.
+func (b Budget) Key() string { return b.Namespace + "/" + b.Name }
+
+// Current reports whether the budget's status answers its spec.
+func (b Budget) Current() bool { return b.Status.ObservedGeneration >= b.Generation }
+
+// Allowed is how many evictions the budget would allow now.
+func (b Budget) Allowed() int32 {
+	if !b.Current() {
+		return 0
+	}
+	return b.Status.DisruptionsAllowed
+}
+
+// Unsatisfiable reports whether the budget would allow nothing even with every pod healthy.
+func (b Budget) Unsatisfiable() bool {
+	return b.Current() && b.Status.DisruptionsAllowed == 0 &&
+		b.Status.ExpectedPods > 0 && b.Status.DesiredHealthy >= b.Status.ExpectedPods
+}

@@ -1,0 +1,122 @@
+// Package fleet reads a request's operations as the plan that they are. The
+// request's own table and the admitter both use it, and so agree.
+package fleet
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
+)
+
+// Target is what one operation of a request works on.
+type Target struct {
+	Node v1alpha1.ObjectName
+	UID  types.UID
+	// Slot numbers the machines of a Join by count.
+	Slot  string
+	Group string
+}
+
+// Key tells a request's targets apart.
+func (t Target) Key() string { return cmp.Or(string(t.Node), t.Slot) }
+
+// TargetOf returns the target that a child was made for.
+func TargetOf(child *v1alpha1.NodeOperation) Target {
+	return Target{
+		Node: child.Spec.Node, UID: child.Spec.TargetUID,
+		Slot: child.Annotations[v1alpha1.SlotAnnotation], Group: child.Annotations[v1alpha1.GroupAnnotation],
+	}
+}
+
+// RetryOf returns the value of spec.retry that a child was made for: zero for a first attempt.
+func RetryOf(child *v1alpha1.NodeOperation) int32 {
+	annotation, retried := child.Annotations[v1alpha1.RetryAnnotation]
+	if !retried {
+		return 0
+	}
+	retry, _ := strconv.ParseInt(annotation, 10, 32)
+	return int32(retry)
+}
+
+// NewChild returns the queued operation for a target. The same arguments give
+// the same name, so creating it twice is harmless.
+func NewChild(request *v1alpha1.NodeOperationRequest, target Target, retry int32) *v1alpha1.NodeOperation {
+	// The UID keeps it apart from the children of an earlier request of this name.
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%d", request.UID, target.Key(), retry))
+	readable := request.Name + "-" + target.Key()
+	child := &v1alpha1.NodeOperation{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            fmt.Sprintf("%s-%x", strings.TrimRight(readable[:min(len(readable), 200)], ".-"), sum[:3]),
+			Labels:          map[string]string{v1alpha1.RequestLabel: request.Name},
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(request, v1alpha1.GroupVersion.WithKind("NodeOperationRequest"))},
+		},
+		Spec: v1alpha1.NodeOperationSpec{
+			OperationTemplate: *request.Spec.Template.DeepCopy(),
+			Node:              target.Node, TargetUID: target.UID, Queued: true,
+		},
+	}
+	if target.Group != "" {
+		metav1.SetMetaDataAnnotation(&child.ObjectMeta, v1alpha1.GroupAnnotation, target.Group)
+	}
+	if target.Slot != "" {
+		metav1.SetMetaDataAnnotation(&child.ObjectMeta, v1alpha1.SlotAnnotation, target.Slot)
+	}
+	if retry > 0 {
+		metav1.SetMetaDataAnnotation(&child.ObjectMeta, v1alpha1.RetryAnnotation, strconv.Itoa(int(retry)))
+	}
+	return child
+}
+
+// Latest returns each target's last attempt, in no order.
+func Latest(children []*v1alpha1.NodeOperation) []*v1alpha1.NodeOperation {
+	retries := map[string]int32{}
+	for _, child := range children {
+		if retry := RetryOf(child); retry > 0 {
+			key := TargetOf(child).Key()
+			retries[key] = max(retries[key], retry)
+		}
+	}
+	if len(retries) == 0 {
+		return children
+	}
+	return slices.DeleteFunc(slices.Clone(children), func(child *v1alpha1.NodeOperation) bool {
+		return RetryOf(child) < retries[TargetOf(child).Key()]
+	})
+}
+
+// Failing reports whether the operation has failed, or is rolling back towards that.
+func Failing(op *v1alpha1.NodeOperation) bool {
+	cause := op.Status.Cause
+	return op.Status.Phase == v1alpha1.PhaseFailed || (cause != nil && fsm.Event(cause.Event) != fsm.Cancelled)
+}
+
+// Halts reports whether the latest attempts have failed more often than the request allows.
+func Halts(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOperation) bool {
+	var failures int32
+	for _, child := range latest {
+		if Failing(child) {
+			failures++
+		}
+	}
+	return failures > request.Spec.MaxFailures
+}
+
+// Scale resolves a count or a percentage of total, rounded down but at least 1. Unset is zero.
+func Scale(limit *intstr.IntOrString, total int) int {
+	if limit == nil {
+		return 0
+	}
+	// The schema lets nothing through that could fail here, and 1 is the safe answer if it did.
+	scaled, _ := intstr.GetScaledValueFromIntOrPercent(limit, total, false)
+	return max(scaled, 1)
+}

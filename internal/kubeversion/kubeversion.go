@@ -1,0 +1,46 @@
+// Package kubeversion compares the versions of kubelets and API servers.
+package kubeversion
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// maxSkew is how many minor versions a kubelet may be behind the API server.
+const maxSkew = 3
+
+var preRelease = regexp.MustCompile(`^-(alpha|beta|rc)\b`)
+
+// Satisfies reports whether a kubelet that reports one version has the wanted
+// one. v1.34.3-eks-abc and v1.34.3+k3s1 are v1.34.3; v1.34.3-rc.1 and v1.34.30 are not.
+func Satisfies(reported, wanted string) bool {
+	suffix, found := strings.CutPrefix(reported, wanted)
+	if !found || wanted == "" || preRelease.MatchString(suffix) {
+		return false
+	}
+	return suffix == "" || suffix[0] == '-' || suffix[0] == '+'
+}
+
+// CheckSkew returns an error if Kubernetes does not support the kubelet under the API server.
+func CheckSkew(kubelet, apiServer string) error {
+	node, err := version.ParseGeneric(kubelet)
+	if err != nil {
+		return fmt.Errorf("kubelet version: %w", err)
+	}
+	server, err := version.ParseGeneric(apiServer)
+	if err != nil {
+		return fmt.Errorf("API server version: %w", err)
+	}
+	switch {
+	case node.Major() != server.Major():
+		return fmt.Errorf("kubelet %s and API server %s differ in their major version", kubelet, apiServer)
+	case node.Minor() > server.Minor():
+		return fmt.Errorf("kubelet %s would be newer than API server %s: upgrade the control plane first", kubelet, apiServer)
+	case node.Minor()+maxSkew < server.Minor():
+		return fmt.Errorf("kubelet %s would be more than %d minor versions behind API server %s", kubelet, maxSkew, apiServer)
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package marks
+
+import (
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// Cause is why a target is held.
+type Cause string
+
+// The causes of a hold.
+const (
+	Drained Cause = "Drained"
+	Failed  Cause = "Failed"
+)
+
+// Hold is the note on a target that an operation left out of service. It
+// outlives the operation, and inherits its marks.
+type Hold struct {
+	Cause Cause `json:"cause"`
+	Owner
+	Request string `json:"request,omitempty"`
+	// Phase and Reason say where and why it failed. A Drained hold has only the spec's own reason.
+	Phase  v1alpha1.Phase `json:"phase,omitempty"`
+	Reason string         `json:"reason,omitempty"`
+	Time   metav1.Time    `json:"time"`
+	Marks  []Mark         `json:"marks,omitempty"`
+}
+
+// HoldOf returns the object's hold. One that cannot be read counts as Failed,
+// which stops the most, and owns no marks.
+func HoldOf(object metav1.Object) (Hold, bool) {
+	encoded, held := object.GetAnnotations()[v1alpha1.HoldAnnotation]
+	if !held {
+		return Hold{}, false
+	}
+	var hold Hold
+	if json.Unmarshal([]byte(encoded), &hold) != nil || (hold.Cause != Drained && hold.Cause != Failed) {
+		return Hold{Cause: Failed, Reason: "the hold annotation cannot be read"}, true
+	}
+	return hold, true
+}
+
+// Encode returns the value of the hold annotation.
+func (h Hold) Encode() string {
+	encoded, _ := json.Marshal(h) // strings and times always encode
+	return string(encoded)
+}
+
+// PutHold hands the owner's out-of-service marks to a hold, and lifts its others.
+// A hold that is already there stays, with the marks added, unless the new one is for a failure.
+func PutHold(node *corev1.Node, hold Hold) {
+	Lift(node, hold.Owner, Shield...)
+	owned := takeClaim(node, hold.Owner)
+	if earlier, held := HoldOf(node); held {
+		owned = append(owned, earlier.Marks...)
+		if hold.Cause != Failed || (earlier.UID == hold.UID && earlier.Cause == Failed) {
+			hold = earlier
+		}
+	}
+	hold.Marks = sorted(owned)
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1alpha1.HoldAnnotation, hold.Encode())
+}
+
+// ReleaseHold removes the node's hold, and the marks that it owns.
+func ReleaseHold(node *corev1.Node) {
+	hold, _ := HoldOf(node)
+	for _, mark := range hold.Marks {
+		mark.remove(node)
+	}
+	delete(node.Annotations, v1alpha1.HoldAnnotation)
+}
+
+// disown drops a mark from every claim and from the hold, and leaves it on the node.
+func disown(node *corev1.Node, mark Mark) {
+	is := func(other Mark) bool { return other == mark }
+	claims := Claims(node)
+	for i := range claims {
+		claims[i].Marks = slices.DeleteFunc(claims[i].Marks, is)
+	}
+	writeClaims(node, claims)
+	if hold, _ := HoldOf(node); slices.Contains(hold.Marks, mark) {
+		hold.Marks = slices.DeleteFunc(hold.Marks, is)
+		node.Annotations[v1alpha1.HoldAnnotation] = hold.Encode()
+	}
+}

@@ -1,0 +1,124 @@
+// Package window says when a request's windows are open.
+package window
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	_ "time/tzdata" // A minimal image has no time zone database.
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// Set is a request's windows. An empty one is always open.
+type Set []window
+
+type window struct {
+	// schedule runs on wall-clock readings, written as if they were UTC. Given
+	// the zone itself, cron would drop a start that daylight saving skips, and
+	// double one that it repeats.
+	schedule cron.Schedule
+	zone     *time.Location
+	duration time.Duration
+}
+
+// Parse compiles windows, and names the field of one that is wrong.
+func Parse(specs []v1alpha1.Window) (Set, error) {
+	var set Set
+	for i, spec := range specs {
+		schedule, err := parseSchedule(spec.Schedule)
+		if err != nil {
+			return nil, fmt.Errorf("windows[%d].schedule %q: %w", i, spec.Schedule, err)
+		}
+		zone, err := time.LoadLocation(spec.TimeZone)
+		if err != nil || spec.TimeZone == "Local" {
+			return nil, fmt.Errorf("windows[%d].timeZone %q is not an IANA time zone, such as Europe/Berlin", i, spec.TimeZone)
+		}
+		set = append(set, window{schedule: schedule, zone: zone, duration: spec.Duration.Value()})
+	}
+	return set, nil
+}
+
+func parseSchedule(line string) (cron.Schedule, error) {
+	line = strings.TrimSpace(line)
+	if strings.Contains(line, "TZ=") {
+		return nil, errors.New("put the time zone in timeZone")
+	}
+	if strings.HasPrefix(line, "@every") {
+		return nil, errors.New("@every has no fixed start")
+	}
+	schedule, err := cron.ParseStandard("TZ=UTC " + line)
+	if err != nil {
+		return nil, err
+	}
+	if schedule.Next(time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+		return nil, errors.New("no such date ever comes")
+	}
+	return schedule, nil
+}
+
+// State is where a moment falls among the windows.
+type State struct {
+	Open bool
+	// Opens is the next start. Closes, while open, is the first moment at which
+	// that may no longer be so. Both are zero for an empty set.
+	Opens, Closes time.Time
+}
+
+// At returns the state at a moment. A window includes its start, and not its end.
+func (s Set) At(now time.Time) State {
+	state := State{Open: len(s) == 0}
+	for _, w := range s {
+		if start := w.after(now.Add(-w.duration)); !start.IsZero() && !start.After(now) {
+			state.Open = true
+			if end := start.Add(w.duration); end.After(state.Closes) {
+				state.Closes = end
+			}
+		}
+		if next := w.after(now); !next.IsZero() && (state.Opens.IsZero() || next.Before(state.Opens)) {
+			state.Opens = next
+		}
+	}
+	return state
+}
+
+// Changes returns when to look again, or zero.
+func (s State) Changes() time.Time {
+	if s.Open {
+		return s.Closes
+	}
+	return s.Opens
+}
+
+// after returns the first start later than t.
+func (w window) after(t time.Time) time.Time {
+	_, offset := t.In(w.zone).Zone()
+	reading := t.UTC().Add(time.Duration(offset) * time.Second)
+	for {
+		if reading = w.schedule.Next(reading); reading.IsZero() {
+			return reading
+		}
+		if start := w.moment(reading); start.After(t) {
+			return start
+		}
+	}
+}
+
+// moment returns when the zone's clocks first show the reading, or jump past it.
+func (w window) moment(reading time.Time) time.Time {
+	before := reading.Add(-24 * time.Hour).In(w.zone)
+	_, offset := before.Zone()
+	moment := reading.Add(-time.Duration(offset) * time.Second)
+	_, change := before.ZoneBounds()
+	if change.IsZero() || moment.Before(change) {
+		return moment
+	}
+	_, offset = change.Zone()
+	if moment = reading.Add(-time.Duration(offset) * time.Second); moment.Before(change) {
+		return change.UTC()
+	}
+	return moment
+}
