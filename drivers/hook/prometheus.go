@@ -1,0 +1,97 @@
+package hook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+)
+
+const maxQueryReply = 4 << 20
+
+// The errors that no retry can mend.
+var (
+	ErrNoPrometheus = errors.New("the controller has no --prometheus-url")
+	ErrBadQuery     = errors.New("the query is not PromQL that returns series")
+)
+
+// Prometheus queries the one server that the controller's flags name.
+type Prometheus struct {
+	// URL is nil when there is none.
+	URL       *url.URL
+	TokenFile string
+	TLS       TLSFiles
+}
+
+// Series returns how many series the query has now.
+func (p *Prometheus) Series(ctx context.Context, query string) (int, error) {
+	if p.URL == nil {
+		return 0, ErrNoPrometheus
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	request, err := p.request(ctx, query)
+	if err != nil {
+		return 0, err
+	}
+	reply, err := send(request, p.TLS, http.ProxyFromEnvironment)
+	if err != nil {
+		return 0, fmt.Errorf("query Prometheus: %w", err)
+	}
+	defer func() { _ = reply.Body.Close() }()
+	series, err := countSeries(reply)
+	if err != nil {
+		return 0, fmt.Errorf("query Prometheus: %w", err)
+	}
+	return series, nil
+}
+
+func (p *Prometheus) request(ctx context.Context, query string) (*http.Request, error) {
+	form := strings.NewReader(url.Values{"query": {query}}.Encode())
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.URL.JoinPath("api/v1/query").String(), form)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	if p.TokenFile != "" {
+		token, err := os.ReadFile(p.TokenFile)
+		if err != nil {
+			return nil, fmt.Errorf("read Prometheus's token: %w", err)
+		}
+		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
+	}
+	return request, nil
+}
+
+func countSeries(reply *http.Response) (int, error) {
+	body, err := io.ReadAll(io.LimitReader(reply.Body, maxQueryReply+1))
+	if err != nil {
+		return 0, describe(err)
+	}
+	var answer struct {
+		Status    string `json:"status"`
+		ErrorType string `json:"errorType"`
+		Data      struct {
+			ResultType string            `json:"resultType"`
+			Result     []json.RawMessage `json:"result"`
+		} `json:"data"`
+	}
+	err = json.Unmarshal(body, &answer)
+	switch {
+	case answer.ErrorType == "bad_data", answer.Data.ResultType == "scalar", answer.Data.ResultType == "string":
+		return 0, ErrBadQuery
+	case reply.StatusCode != http.StatusOK:
+		return 0, unexpectedStatus(reply.StatusCode)
+	case len(body) > maxQueryReply:
+		return 0, errors.New("the reply is larger than 4 MiB")
+	// Only a well-formed answer may pass for an empty one.
+	case err != nil || answer.Status != "success" || answer.Data.ResultType == "":
+		return 0, errors.New("the reply is not a query result")
+	}
+	return len(answer.Data.Result), nil
+}

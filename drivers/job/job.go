@@ -1,0 +1,163 @@
+// Package job runs a PodTemplate as a Job, at most once.
+//
+// A Job is created suspended, its UID is saved, and only then is it let run. So
+// a missing Job whose UID was never saved has not run and may be made again,
+// and one whose UID was saved is never made again.
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// ErrNoTemplate means that the admin has installed no PodTemplate of that name.
+var ErrNoTemplate = errors.New("no such PodTemplate")
+
+// State is how a Job fares.
+type State int
+
+// The states of a Job.
+const (
+	Running State = iota
+	Succeeded
+	Failed
+	// Vanished is a Job that was deleted, and may or may not have run.
+	Vanished
+)
+
+// Status is a Job's state, and since when it has been in it, if it has ended.
+type Status struct {
+	State State
+	Since metav1.Time
+}
+
+// Runner runs Jobs in the controller's namespace.
+type Runner struct {
+	// Client must be uncached.
+	Client    client.Client
+	Namespace string
+}
+
+// Template reads a PodTemplate.
+func (r *Runner) Template(ctx context.Context, name v1alpha1.ObjectName) (*corev1.PodTemplate, error) {
+	template := &corev1.PodTemplate{}
+	err := r.Client.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: string(name)}, template)
+	if apierrors.IsNotFound(err) {
+		err = ErrNoTemplate
+	}
+	if err != nil {
+		return nil, fmt.Errorf("template %s/%s: %w", r.Namespace, name, err)
+	}
+	return template, nil
+}
+
+// Prepare makes the Job, suspended, or finds the one that an earlier call made.
+// Save the record before passing it to Run.
+func (r *Runner) Prepare(ctx context.Context, order Order) (*v1alpha1.JobRecord, error) {
+	template, err := r.Template(ctx, order.Template)
+	if err != nil {
+		return nil, err
+	}
+	job := order.build(template)
+	err = r.Client.Create(ctx, job)
+	if apierrors.IsAlreadyExists(err) {
+		err = r.Client.Get(ctx, client.ObjectKeyFromObject(job), job)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("create Job %s/%s: %w", r.Namespace, job.Name, err)
+	}
+	return &v1alpha1.JobRecord{Name: job.Name, UID: job.UID}, nil
+}
+
+// Run lets a prepared Job run, and reports how it fares.
+func (r *Runner) Run(ctx context.Context, record v1alpha1.JobRecord) (Status, error) {
+	job, err := r.get(ctx, record.Name)
+	if err != nil {
+		return Status{}, err
+	}
+	if job == nil || job.UID != record.UID {
+		return Status{State: Vanished}, nil
+	}
+	if suspended(job) {
+		patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"suspend":false}}`, record.UID)
+		if err := r.Client.Patch(ctx, job, client.RawPatch(types.MergePatchType, patch)); err != nil {
+			return Status{}, fmt.Errorf("start Job %s/%s: %w", r.Namespace, job.Name, err)
+		}
+	}
+	return statusOf(job), nil
+}
+
+// Withdraw deletes the order's Job unless it has ended, and so has logs to read.
+// A running upgrade is not killed halfway either: for that it returns true.
+func (r *Runner) Withdraw(ctx context.Context, order Order) (running bool, err error) {
+	job, err := r.get(ctx, order.Name())
+	if err != nil || job == nil || statusOf(job).State != Running {
+		return false, err
+	}
+	if order.Hook == "" && !suspended(job) {
+		return true, nil
+	}
+	err = r.Client.Delete(ctx, job, client.Preconditions{UID: &job.UID}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	if client.IgnoreNotFound(err) != nil {
+		return false, fmt.Errorf("delete Job %s/%s: %w", r.Namespace, job.Name, err)
+	}
+	return false, nil
+}
+
+// Upgrading returns the name of an upgrade Job that still runs on the node, if there is one.
+func (r *Runner) Upgrading(ctx context.Context, node string) (string, error) {
+	var jobs batchv1.JobList
+	selector := client.MatchingLabels{v1alpha1.JobLabel: kindUpgrade, nodeLabel: digest(node)}
+	if err := r.Client.List(ctx, &jobs, client.InNamespace(r.Namespace), selector); err != nil {
+		return "", fmt.Errorf("list Jobs in %s: %w", r.Namespace, err)
+	}
+	for i := range jobs.Items {
+		if job := &jobs.Items[i]; !suspended(job) && statusOf(job).State == Running {
+			return job.Name, nil
+		}
+	}
+	return "", nil
+}
+
+// Logs returns the command that shows a Job's logs.
+func (r *Runner) Logs(name string) string {
+	return fmt.Sprintf("kubectl logs -n %s job/%s", r.Namespace, name)
+}
+
+func (r *Runner) get(ctx context.Context, name string) (*batchv1.Job, error) {
+	job := &batchv1.Job{}
+	err := r.Client.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: name}, job)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("get Job %s/%s: %w", r.Namespace, name, err)
+	}
+	return job, nil
+}
+
+func suspended(job *batchv1.Job) bool { return ptr.Deref(job.Spec.Suspend, false) }
+
+func statusOf(job *batchv1.Job) Status {
+	for _, condition := range job.Status.Conditions {
+		switch {
+		case condition.Status != corev1.ConditionTrue:
+		case condition.Type == batchv1.JobComplete:
+			return Status{State: Succeeded, Since: condition.LastTransitionTime}
+		case condition.Type == batchv1.JobFailed:
+			return Status{State: Failed, Since: condition.LastTransitionTime}
+		}
+	}
+	return Status{State: Running}
+}

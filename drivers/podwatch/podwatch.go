@@ -1,0 +1,171 @@
+// Package podwatch follows the pods of only those nodes that operations work
+// on. Caching every pod would make memory grow with the cluster.
+package podwatch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+)
+
+// Watcher keeps one view of a node's pods for each operation that has asked.
+// The pods that it returns are trimmed, sorted and shared: do not change them.
+type Watcher struct {
+	lifetime context.Context
+	pods     corev1client.PodInterface
+	wake     func(operation string)
+
+	mu    sync.Mutex
+	views map[string]*view
+}
+
+type view struct {
+	node string
+	stop func()
+	pods map[types.UID]*corev1.Pod
+}
+
+// New returns a Watcher whose watches end with ctx. It calls wake whenever an operation's view changes.
+func New(ctx context.Context, core corev1client.PodsGetter, wake func(operation string)) *Watcher {
+	return &Watcher{lifetime: ctx, pods: core.Pods(metav1.NamespaceAll), wake: wake, views: map[string]*view{}}
+}
+
+// Watched returns the node's pods, and keeps them current until Forget.
+func (w *Watcher) Watched(ctx context.Context, operation, node string) ([]*corev1.Pod, error) {
+	if pods, open := w.read(operation, node); open {
+		return pods, nil
+	}
+	w.Forget(operation)
+	pods, version, err := w.list(ctx, node, "0")
+	if err != nil {
+		return nil, err
+	}
+	// The server closes watches at will. This one resumes where it left off.
+	events, err := watchtools.NewRetryWatcherWithContext(w.lifetime, version, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.FieldSelector = onNode(node)
+			return w.pods.Watch(ctx, options)
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("watch pods on %s: %w", node, err)
+	}
+	v := &view{node: node, stop: events.Stop, pods: map[types.UID]*corev1.Pod{}}
+	for _, pod := range pods {
+		v.pods[pod.UID] = pod
+	}
+	w.mu.Lock()
+	w.views[operation] = v
+	w.mu.Unlock()
+	go w.follow(operation, v, events)
+	return pods, nil
+}
+
+// Glance returns the node's pods from the API server's cache, and starts no watch.
+func (w *Watcher) Glance(ctx context.Context, node string) ([]*corev1.Pod, error) {
+	pods, _, err := w.list(ctx, node, "0")
+	return pods, err
+}
+
+// Fresh returns the node's pods as they are now. An older etcd scans every pod
+// in the cluster for this, so keep it for where a stale answer would do harm.
+func (w *Watcher) Fresh(ctx context.Context, node string) ([]*corev1.Pod, error) {
+	pods, _, err := w.list(ctx, node, "")
+	return pods, err
+}
+
+// Forget ends the operation's watch.
+func (w *Watcher) Forget(operation string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if v := w.views[operation]; v != nil {
+		v.stop()
+		delete(w.views, operation)
+	}
+}
+
+// WakeNamespace wakes the operations that see a pod in the namespace, as when a budget there changes.
+func (w *Watcher) WakeNamespace(namespace string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for operation, v := range w.views {
+		for _, pod := range v.pods {
+			if pod.Namespace == namespace {
+				w.wake(operation)
+				break
+			}
+		}
+	}
+}
+
+func (w *Watcher) read(operation, node string) ([]*corev1.Pod, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	v := w.views[operation]
+	if v == nil || v.node != node {
+		return nil, false
+	}
+	return slices.SortedFunc(maps.Values(v.pods), byName), true
+}
+
+func (w *Watcher) list(ctx context.Context, node, version string) ([]*corev1.Pod, string, error) {
+	list, err := w.pods.List(ctx, metav1.ListOptions{FieldSelector: onNode(node), ResourceVersion: version})
+	if err != nil {
+		return nil, "", fmt.Errorf("list pods on %s: %w", node, err)
+	}
+	pods := make([]*corev1.Pod, len(list.Items))
+	for i := range list.Items {
+		pods[i] = trim(&list.Items[i])
+	}
+	slices.SortFunc(pods, byName)
+	return pods, list.ResourceVersion, nil
+}
+
+func (w *Watcher) follow(operation string, v *view, events watch.Interface) {
+	expired := false
+	for event := range events.ResultChan() {
+		pod, isPod := event.Object.(*corev1.Pod)
+		if !isPod {
+			expired = apierrors.IsResourceExpired(apierrors.FromObject(event.Object))
+			continue
+		}
+		w.mu.Lock()
+		if event.Type == watch.Deleted {
+			delete(v.pods, pod.UID)
+		} else {
+			v.pods[pod.UID] = trim(pod)
+		}
+		w.mu.Unlock()
+		w.wake(operation)
+	}
+	// The watch cannot be resumed, so the next pass lists again. Only expiry
+	// hurries that pass: after a refusal it would spin.
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.views[operation] == v {
+		delete(w.views, operation)
+		if expired {
+			w.wake(operation)
+		}
+	}
+}
+
+func onNode(node string) string { return fields.OneTermEqualSelector("spec.nodeName", node).String() }
+
+func byName(a, b *corev1.Pod) int {
+	return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+}

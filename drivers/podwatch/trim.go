@@ -1,0 +1,32 @@
+package podwatch
+
+import (
+	corev1 "k8s.io/api/core/v1"
+)
+
+// trim keeps what a drain reads: who the pod is, where it may run, what it mounts and how it fares.
+func trim(pod *corev1.Pod) *corev1.Pod {
+	trimmed := &corev1.Pod{
+		ObjectMeta: pod.ObjectMeta,
+		Spec: corev1.PodSpec{
+			NodeName:     pod.Spec.NodeName,
+			NodeSelector: pod.Spec.NodeSelector,
+			Affinity:     pod.Spec.Affinity,
+			Tolerations:  pod.Spec.Tolerations,
+			Priority:     pod.Spec.Priority,
+		},
+		Status: corev1.PodStatus{Phase: pod.Status.Phase, StartTime: pod.Status.StartTime},
+	}
+	trimmed.ManagedFields = nil
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil {
+			trimmed.Spec.Volumes = append(trimmed.Spec.Volumes, volume)
+		}
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady {
+			trimmed.Status.Conditions = []corev1.PodCondition{condition}
+		}
+	}
+	return trimmed
+}
