@@ -47,7 +47,9 @@ vet: ## Run go vet
 .PHONY: generate
 generate: ## Regenerate deep copies, CRDs, RBAC and whatever go generate writes
 	@bin=$$($(LOCATE) controller-gen); \
-	"$$bin/controller-gen" object crd paths=./api/... output:crd:dir=config/crd; \
+	"$$bin/controller-gen" object paths=./api/...; \
+	go run ./internal/generate/phases; \
+	"$$bin/controller-gen" crd paths=./api/... output:crd:dir=config/crd; \
 	"$$bin/controller-gen" rbac:roleName=nodeops-controller paths="$$(go list -m)/..." output:rbac:dir=config/rbac
 	go generate ./...
 

@@ -1,0 +1,34 @@
+// Command phases writes all that follows from the tables: the phase reference,
+// and the phase names that validation accepts. Run it from the module's root.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/nodeops-dev/nodeops/phases"
+	"github.com/nodeops-dev/nodeops/phases/request"
+)
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	tables, err := phases.NewTables(phases.Deps{})
+	if err != nil {
+		return err
+	}
+	requests, err := request.NewTable(request.Deps{})
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		os.WriteFile("api/v1alpha1/zz_generated.phaselimits.go", phaseLimits(tables), 0o644),
+		os.WriteFile("docs/reference/phases.md", reference(tables, requests), 0o644),
+	)
+}

@@ -1,0 +1,110 @@
+package phases
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/index"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
+	"github.com/nodeops-dev/nodeops/internal/text"
+)
+
+// entrant is the node that the operation brings into service. It may be nil.
+func (op *Operation) entrant() *v1alpha1.NodeIdentity {
+	if op.Replacement != nil {
+		return &op.Replacement.NodeIdentity
+	}
+	return op.Target
+}
+
+func (h *handlers) awaitReady(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	if op.Replacement != nil {
+		return h.awaitReplacement(ctx, op)
+	}
+	if err := h.pinTargetIfPresent(ctx, op); err != nil {
+		return fsm.Outcome{}, err
+	}
+	if op.Target == nil {
+		return op.waitFor(blocker("Node", string(op.Spec.Node), v1alpha1.ReasonNodeNotRegistered, "node %s has not registered", op.Spec.Node)), nil
+	}
+	// The cache may still show the Ready of before an upgrade.
+	node, err := marks.Get(ctx, h.Live, *op.Target)
+	if err != nil {
+		return fsm.Outcome{}, refuseIfGone(*op.Target, err)
+	}
+	return op.doneIfReady(node), nil
+}
+
+func (h *handlers) awaitReplacement(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	id := op.Replacement.ProviderID
+	node, err := h.successor(ctx, op, id)
+	if err != nil {
+		return fsm.Outcome{}, err
+	}
+	if node == nil {
+		return op.waitFor(blocker("Machine", id, v1alpha1.ReasonNodeNotRegistered, "no node has registered for machine %s", id)), nil
+	}
+	if node.UID != op.Replacement.UID {
+		// A rollback must know the node before it can carry our marks.
+		op.Replacement.NodeIdentity = nodes.Identity(node)
+		return fsm.Checkpoint(), nil
+	}
+	return op.doneIfReady(node), h.shield(ctx, op, op.Replacement.NodeIdentity)
+}
+
+// successor returns the Node of a machine, other than the operation's target.
+// Names say nothing here: a new machine may reuse any.
+func (h *handlers) successor(ctx context.Context, op *Operation, providerID string) (*corev1.Node, error) {
+	var found corev1.NodeList
+	if err := h.Cache.List(ctx, &found, client.MatchingFields{index.NodeProviderID: providerID}); err != nil {
+		return nil, fmt.Errorf("find the node of %s: %w", providerID, err)
+	}
+	for i := range found.Items {
+		if node := &found.Items[i]; op.Target == nil || node.UID != op.Target.UID {
+			return node, nil
+		}
+	}
+	return nil, nil
+}
+
+func (op *Operation) doneIfReady(node *corev1.Node) fsm.Outcome {
+	if nodes.Ready(node) {
+		return fsm.Fire(fsm.Done, fsm.Report{})
+	}
+	message := "node " + node.Name + " is not Ready"
+	if why := nodes.ReadyCondition(node).Message; why != "" {
+		message += ": " + text.Line(why, 300)
+	}
+	return op.waitFor(blocker("Node", node.Name, v1alpha1.ReasonNodeNotReady, "%s", message))
+}
+
+func (h *handlers) uncordon(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	if op.Replacement != nil {
+		if op.Replacement.Fate != v1alpha1.FateKept {
+			op.Replacement.Fate = v1alpha1.FateKept
+			return fsm.Checkpoint(), nil
+		}
+		// The shield stays until the end: the node is empty until the old one is drained.
+		return doneUnless(h.edit(ctx, op.Replacement.NodeIdentity, func(node *corev1.Node) { nodes.RemoveTaint(node, v1alpha1.JoiningTaint) }))
+	}
+	return doneUnless(h.edit(ctx, *op.Target, func(node *corev1.Node) {
+		marks.LiftAll(node, op.owner())
+		hold, _ := marks.HoldOf(node)
+		if op.Spec.Type == v1alpha1.Join || hold.Cause == marks.Failed {
+			marks.ReleaseHold(node)
+		}
+		if op.Spec.Type == v1alpha1.Join {
+			// We hold the node's lock, so any other claim is a leftover of an operation that has ended.
+			for _, claim := range marks.Claims(node) {
+				marks.LiftAll(node, claim.Owner)
+			}
+			nodes.RemoveTaint(node, v1alpha1.JoiningTaint)
+		}
+	}))
+}

@@ -1,0 +1,161 @@
+package phases
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/eviction"
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
+	"github.com/nodeops-dev/nodeops/internal/text"
+)
+
+func (h *handlers) drain(ctx context.Context, op *Operation, node *corev1.Node) (fsm.Outcome, error) {
+	stock, err := h.watchedStock(ctx, op, node)
+	// A watch that has shown a pod go has also shown every pod bound before that.
+	// One that has shown nothing may just be behind.
+	if err == nil && op.Drain.Pods == 0 {
+		stock, err = h.freshStock(ctx, op, node)
+	}
+	if err != nil {
+		return fsm.Outcome{}, err
+	}
+	if len(stock.leaving) > 0 && fsm.Overdue(ctx) && op.forces() {
+		op.Drain.Forced = true
+		return done()
+	}
+	return h.evict(ctx, op, stock)
+}
+
+// whileEmpty drains any pod that has come since Draining, before it runs the step.
+func (h *handlers) whileEmpty(step evacuationStep) evacuationStep {
+	return func(ctx context.Context, op *Operation, node *corev1.Node) (fsm.Outcome, error) {
+		stock, err := h.watchedStock(ctx, op, node)
+		if err != nil {
+			return fsm.Outcome{}, err
+		}
+		if len(stock.leaving) > 0 {
+			return h.evict(ctx, op, stock)
+		}
+		return step(ctx, op, node)
+	}
+}
+
+// confirmEmpty is Done if the node is cordoned and empty now, by no cache's word.
+func (h *handlers) confirmEmpty(ctx context.Context, op *Operation, node *corev1.Node) (fsm.Outcome, error) {
+	if err := h.takeOutOfService(ctx, op); err != nil {
+		return fsm.Outcome{}, err
+	}
+	stock, err := h.freshStock(ctx, op, node)
+	if err != nil {
+		return fsm.Outcome{}, err
+	}
+	return h.evict(ctx, op, stock)
+}
+
+// evict makes one pass over the pods of the lowest order, and is Done when there are none.
+func (h *handlers) evict(ctx context.Context, op *Operation, stock *stock) (fsm.Outcome, error) {
+	if len(stock.leaving) == 0 {
+		return stock.empty(op), nil
+	}
+	if stock.unsaved {
+		return fsm.Checkpoint(), nil
+	}
+	budgets, err := drain.ReadBudgets(ctx, h.Cache, stock.leaving)
+	if err != nil {
+		return fsm.Outcome{}, err
+	}
+	turn := slices.MinFunc(stock.leaving, func(a, b drain.Verdict) int { return cmp.Compare(a.Order, b.Order) }).Order
+
+	var blockers []v1alpha1.Blocker
+	var candidates []eviction.Candidate
+	for _, verdict := range stock.leaving {
+		pod := verdict.Pod
+		switch {
+		case pod.DeletionTimestamp != nil:
+			blockers = append(blockers, stock.terminating(op, pod))
+		case verdict.Action != drain.Evict:
+			blockers = append(blockers, verdict.Blocker())
+		case verdict.Order > turn:
+			blockers = append(blockers, drain.Blocker(pod, v1alpha1.ReasonEvictionOrder, "waits for pods of a lower order"))
+		case verdict.Controller && !h.fitsElsewhere(ctx, pod):
+			blockers = append(blockers, strandedController(pod))
+		default:
+			candidates = append(candidates, eviction.Candidate{Pod: pod, Budgets: budgets.Of(pod)})
+		}
+	}
+	for i, answer := range h.Evictor.Evict(ctx, op.Name, candidates, op.drainSpec().GracePeriodSeconds) {
+		blockers = append(blockers, explain(candidates[i], answer))
+		stock.wakeBy(op, answer.RetryAt)
+	}
+	return stock.wait(op, blockers), nil
+}
+
+func explain(candidate eviction.Candidate, answer eviction.Answer) v1alpha1.Blocker {
+	pod := candidate.Pod
+	switch answer.Result {
+	case eviction.Accepted, eviction.Gone:
+		return stopping(pod)
+	case eviction.NamespaceTerminating:
+		return drain.Blocker(pod, v1alpha1.ReasonPodTerminating, "goes with its namespace, which is being deleted")
+	case eviction.BudgetRefused:
+		return drain.BudgetBlocker(pod, candidate.Budgets)
+	case eviction.MultipleBudgets:
+		if len(candidate.Budgets) > 1 {
+			return drain.BudgetBlocker(pod, candidate.Budgets)
+		}
+		return drain.Blocker(pod, v1alpha1.ReasonMultipleBudgets, "more than one budget selects it")
+	case eviction.Throttled:
+		return drain.Blocker(pod, v1alpha1.ReasonThrottled, "the API server is throttling evictions")
+	case eviction.Denied:
+		return drain.Blocker(pod, v1alpha1.ReasonEvictionDenied, "eviction denied: "+text.Line(answer.Detail, 300))
+	case eviction.Conflict:
+		return drain.Blocker(pod, v1alpha1.ReasonRetrying, "the pod or its budget changed during the eviction")
+	default:
+		return drain.Blocker(pod, v1alpha1.ReasonRetrying, "eviction failed: "+text.Line(answer.Detail, 300))
+	}
+}
+
+func stopping(pod *corev1.Pod) v1alpha1.Blocker {
+	return drain.Blocker(pod, v1alpha1.ReasonPodTerminating, "stopping")
+}
+
+// terminating explains a pod whose deletion has begun.
+func (s *stock) terminating(op *Operation, pod *corev1.Pod) v1alpha1.Blocker {
+	if nodes.Unreachable(s.node) {
+		return drain.Blocker(pod, v1alpha1.ReasonNodeUnreachable, fmt.Sprintf("node %s is unreachable, so nothing confirms that its pods have stopped", s.node.Name))
+	}
+	if len(pod.Finalizers) == 0 {
+		return stopping(pod)
+	}
+	// The kubelet sets the grace period to zero once the containers have stopped.
+	if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 && op.Now.Before(pod.DeletionTimestamp.Time) {
+		s.wakeBy(op, pod.DeletionTimestamp.Time)
+		return stopping(pod)
+	}
+	return drain.Blocker(pod, v1alpha1.ReasonFinalizer, "held by the finalizer "+text.Some(pod.Finalizers, 3), pod.Finalizers...)
+}
+
+// fitsElsewhere says no when it cannot tell: nobody would finish the operation
+// of a controller that had evicted itself for good.
+func (h *handlers) fitsElsewhere(ctx context.Context, pod *corev1.Pod) bool {
+	var all corev1.NodeList
+	if h.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy) != nil {
+		return false
+	}
+	return slices.ContainsFunc(all.Items, func(node corev1.Node) bool {
+		return node.Name != pod.Spec.NodeName && nodes.Admits(&node, pod)
+	})
+}
+
+func strandedController(pod *corev1.Pod) v1alpha1.Blocker {
+	return drain.Blocker(pod, v1alpha1.ReasonControllerPod, "it is this controller, and no other node could run it")
+}

@@ -1,0 +1,61 @@
+package phases
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
+)
+
+func wasForced(_ context.Context, op *Operation) bool { return op.Drain != nil && op.Drain.Forced }
+
+// force goes round budgets and protections, but never round a finalizer.
+func (h *handlers) force(ctx context.Context, op *Operation, node *corev1.Node) (fsm.Outcome, error) {
+	stock, err := h.watchedStock(ctx, op, node)
+	if err != nil || stock.unsaved {
+		return fsm.Checkpoint(), err
+	}
+	if len(stock.leaving) == 0 {
+		return stock.empty(op), nil
+	}
+	var blockers []v1alpha1.Blocker
+	var errs []error
+	for _, verdict := range stock.leaving {
+		pod := verdict.Pod
+		switch {
+		case pod.DeletionTimestamp != nil:
+			blockers = append(blockers, stock.terminating(op, pod))
+			if nodes.Unreachable(node) && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 {
+				if stock.wakeBy(op, pod.DeletionTimestamp.Time); !op.Now.Before(pod.DeletionTimestamp.Time) {
+					errs = append(errs, h.deletePod(ctx, pod, ptr.To[int64](0)))
+				}
+			}
+		case verdict.Controller && len(stock.leaving) > 1:
+			blockers = append(blockers, drain.Blocker(pod, v1alpha1.ReasonEvictionOrder, "it is this controller, and goes last"))
+		case verdict.Controller && !h.fitsElsewhere(ctx, pod):
+			blockers = append(blockers, strandedController(pod))
+		default:
+			blockers = append(blockers, stopping(pod))
+			errs = append(errs, h.deletePod(ctx, pod, op.drainSpec().GracePeriodSeconds))
+		}
+	}
+	return stock.wait(op, blockers), errors.Join(errs...)
+}
+
+func (h *handlers) deletePod(ctx context.Context, pod *corev1.Pod, graceSeconds *int64) error {
+	options := &client.DeleteOptions{GracePeriodSeconds: graceSeconds, Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+	if err := h.Live.Delete(ctx, pod.DeepCopy(), options); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return fmt.Errorf("delete pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	return nil
+}

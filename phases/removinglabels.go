@@ -1,0 +1,68 @@
+package phases
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+)
+
+func removesLabels(_ context.Context, op *Operation) bool {
+	return len(op.drainSpec().RemoveLabels) > 0
+}
+
+func (h *handlers) removeLabels(ctx context.Context, op *Operation, node *corev1.Node) (fsm.Outcome, error) {
+	stock, err := h.watchedStock(ctx, op, node)
+	if err != nil || stock.unsaved {
+		return fsm.Checkpoint(), err
+	}
+	// A budget that the cache has missed would lose its hold on the pod for good.
+	budgets, err := drain.ReadBudgets(ctx, h.Live, stock.leaving)
+	if err != nil {
+		return fsm.Outcome{}, err
+	}
+	var errs []error
+	for _, verdict := range stock.leaving {
+		if verdict.Action == drain.Evict && !verdict.Controller {
+			errs = append(errs, h.editPod(ctx, verdict.Pod, func(pod *corev1.Pod) bool {
+				return drain.RemoveLabels(pod, op.UID, op.drainSpec().RemoveLabels, budgets.Of(pod))
+			}))
+		}
+	}
+	return doneUnless(errors.Join(errs...))
+}
+
+func (h *handlers) restoreLabels(ctx context.Context, op *Operation) undone {
+	if !removesLabels(ctx, op) || op.Drain == nil {
+		return undone{}
+	}
+	pods, err := h.Pods.Fresh(ctx, string(op.Target.Name))
+	if err != nil {
+		return stillThere("Node", string(op.Target.Name), "its pods may lack the labels in removeLabels: %v", err)
+	}
+	var result undone
+	for _, pod := range pods {
+		if err := h.editPod(ctx, pod, func(pod *corev1.Pod) bool { return drain.RestoreLabels(pod, op.UID) }); err != nil {
+			result.add(stillThere("Pod", pod.Namespace+"/"+pod.Name, "lacks the labels in removeLabels: %v", err))
+		}
+	}
+	return result
+}
+
+// editPod patches a pod's metadata, if change reports that it changed any.
+func (h *handlers) editPod(ctx context.Context, pod *corev1.Pod, change func(*corev1.Pod) bool) error {
+	changed := pod.DeepCopy()
+	if pod.DeletionTimestamp != nil || !change(changed) {
+		return nil
+	}
+	err := h.Live.Patch(ctx, changed, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{}))
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("patch pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	return nil
+}

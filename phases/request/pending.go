@@ -1,0 +1,79 @@
+package request
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/window"
+)
+
+func (h *handlers) awaitPredecessors(ctx context.Context, r *Request) (fsm.Outcome, error) {
+	if err := checkSpec(&r.Object.Spec); err != nil {
+		return fail(v1alpha1.ReasonInvalidSpec, "%v", err), nil
+	}
+	var list v1alpha1.NodeOperationRequestList
+	if err := h.Cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		return fsm.Outcome{}, fmt.Errorf("list requests: %w", err)
+	}
+	all := map[string]*v1alpha1.NodeOperationRequest{}
+	for i := range list.Items {
+		all[list.Items[i].Name] = &list.Items[i]
+	}
+	all[r.Object.Name] = r.Object
+
+	// None of these fails the request: a predecessor can still be created, retried or replaced.
+	if cycle := findCycle(all, []string{r.Object.Name}, map[string]bool{}); cycle != nil {
+		return fsm.Wait(report(v1alpha1.ReasonPredecessorCycle, "requests wait for each other: %s", strings.Join(cycle, " after "))), nil
+	}
+	outcome := fsm.Fire(fsm.Done, fsm.Report{})
+	for _, name := range r.Object.Spec.After {
+		switch before := all[string(name)]; {
+		case before == nil:
+			return fsm.Wait(report(v1alpha1.ReasonPredecessorMissing, "request %s, named in after, does not exist", name)), nil
+		case before.Status.Phase == v1alpha1.PhaseSucceeded:
+		case before.Status.Phase.Finished():
+			return fsm.Wait(report(v1alpha1.ReasonPredecessorFailed, "request %s, named in after, is %s", name, before.Status.Phase)), nil
+		default:
+			outcome = fsm.Wait(report(v1alpha1.ReasonAwaitingPredecessor, "waiting for request %s, which is %s", name, before.Status.Phase))
+		}
+	}
+	return outcome, nil
+}
+
+// checkSpec finds what the schema cannot.
+func checkSpec(spec *v1alpha1.NodeOperationRequestSpec) error {
+	if _, err := spec.NodeSelector.Compile(); err != nil {
+		return fmt.Errorf("nodeSelector: %w", err)
+	}
+	if _, err := drain.Compile(spec.Template.Drain, client.ObjectKey{}); err != nil {
+		return fmt.Errorf("template.%w", err)
+	}
+	_, err := window.Parse(spec.Windows)
+	return err
+}
+
+// findCycle returns a path of waiting requests that leads back to its first, or nil.
+func findCycle(all map[string]*v1alpha1.NodeOperationRequest, path []string, seen map[string]bool) []string {
+	last := all[path[len(path)-1]]
+	if last == nil || last.Status.Phase.Started() || seen[last.Name] {
+		return nil
+	}
+	seen[last.Name] = true
+	for _, name := range last.Spec.After {
+		longer := append(slices.Clone(path), string(name))
+		if string(name) == path[0] {
+			return longer
+		}
+		if cycle := findCycle(all, longer, seen); cycle != nil {
+			return cycle
+		}
+	}
+	return nil
+}

@@ -1,0 +1,112 @@
+package phases
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/job"
+	"github.com/nodeops-dev/nodeops/fsm"
+)
+
+// undoTimeout keeps one step that hangs from using up the others' time.
+const undoTimeout = 12 * time.Second
+
+// An undoStep undoes one kind of thing, if the operation did it.
+type undoStep func(ctx context.Context, op *Operation) undone
+
+// undone is what an undoStep has left. The zero value is nothing.
+type undone struct {
+	// pending may go at a later try, and kept is left for good.
+	pending, kept []v1alpha1.Leftover
+	// unsaved is set when the record must be saved before the step goes on.
+	unsaved bool
+}
+
+func leftover(kind, name, format string, args ...any) []v1alpha1.Leftover {
+	return []v1alpha1.Leftover{{Kind: kind, Name: name, Message: fmt.Sprintf(format, args...)}}
+}
+
+func stillThere(kind, name, format string, args ...any) undone {
+	return undone{pending: leftover(kind, name, format, args...)}
+}
+
+func (u *undone) add(other undone) {
+	u.pending, u.kept = append(u.pending, other.pending...), append(u.kept, other.kept...)
+	u.unsaved = u.unsaved || other.unsaved
+}
+
+// rollBack tries every step on every pass, so that one that cannot succeed holds up no other.
+func rollBack(steps []undoStep) handler {
+	return func(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+		var left undone
+		// Validating changes nothing.
+		if op.Cause.Phase != v1alpha1.PhaseValidating {
+			for _, step := range steps {
+				stepCtx, cancel := context.WithTimeout(ctx, undoTimeout)
+				left.add(step(stepCtx, op))
+				cancel()
+			}
+		}
+		if left.unsaved {
+			return fsm.Checkpoint(), nil
+		}
+		if len(left.pending) > 0 && !fsm.Overdue(ctx) {
+			first := left.pending[0]
+			return fsm.Wait(report(v1alpha1.ReasonUndoing, "%s %s %s", first.Kind, first.Name, first.Message)), nil
+		}
+		op.Leftovers = append(left.pending, left.kept...)
+		cause := fsm.Report{Reason: string(op.Cause.Reason), Message: op.Cause.Message}
+		if fsm.Event(op.Cause.Event) == fsm.Cancelled && len(left.pending) == 0 {
+			return fsm.Fire(withdrawn, cause), nil
+		}
+		return fsm.Fire(fsm.Failed, cause), nil
+	}
+}
+
+// withdrawJobs goes by the spec and not the record, which lacks a Job that was made just before a crash.
+func (h *handlers) withdrawJobs(ctx context.Context, op *Operation) undone {
+	var orders []job.Order
+	if op.Spec.Upgrade != nil && op.Spec.Node != "" {
+		orders = append(orders, op.upgradeOrder())
+	}
+	for _, hook := range op.Spec.Hooks {
+		if hook.Job != nil && hook.At != v1alpha1.OnRollback {
+			orders = append(orders, op.hookOrder(hook))
+		}
+	}
+	var left undone
+	for _, order := range orders {
+		running, err := h.Jobs.Withdraw(ctx, order)
+		if err != nil {
+			left.add(stillThere("Job", order.Name(), "may still run: %v", err))
+		}
+		// After the reboot that it asked for, a Job can show as running for minutes.
+		if running && op.Cause.Phase == v1alpha1.PhaseUpgrading {
+			left.kept = append(left.kept, leftover("Job", order.Name(), "still runs, and is not killed halfway; see %s", h.Jobs.Logs(order.Name()))...)
+		}
+	}
+	return left
+}
+
+// runRollbackHooks goes on past a hook that has failed for good.
+func (h *handlers) runRollbackHooks(ctx context.Context, op *Operation) undone {
+	var left undone
+	for _, hook := range op.hooksDue(v1alpha1.OnRollback) {
+		obstacle, err := h.runHook(ctx, op, hook)
+		switch {
+		case refused(err):
+			left.kept = append(left.kept, leftover("Hook", hook.Name, "has failed: %v", err)...)
+			continue
+		case err != nil:
+			left.add(stillThere("Hook", hook.Name, "has not passed: %v", err))
+		case obstacle != nil:
+			left.add(stillThere("Hook", hook.Name, "has not passed: %s", obstacle.Message))
+		default:
+			left.unsaved = true
+		}
+		break
+	}
+	return left
+}

@@ -1,0 +1,212 @@
+package phases
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
+	"github.com/nodeops-dev/nodeops/internal/text"
+)
+
+// maxNoted bounds the lists in a drain's record, as the schema does.
+const maxNoted = 1024
+
+// stock is the pods that have yet to leave a node.
+type stock struct {
+	node     *corev1.Node
+	leaving  []drain.Verdict
+	progress string
+	// unsaved is set when the record has gained a note that must be saved before any pod is removed.
+	unsaved bool
+	// wakeAt is when something changes that no watch will tell of.
+	wakeAt time.Time
+}
+
+func (h *handlers) policy(op *Operation) (*drain.Policy, error) {
+	policy, err := drain.Compile(op.Spec.Drain, h.Controller)
+	if err != nil {
+		return nil, refuse(v1alpha1.ReasonInvalidSpec, "%v", err)
+	}
+	return policy, nil
+}
+
+func (h *handlers) watchedStock(ctx context.Context, op *Operation, node *corev1.Node) (*stock, error) {
+	pods, err := h.Pods.Watched(ctx, op.Name, node.Name)
+	if err != nil {
+		return nil, err
+	}
+	return h.takeStock(ctx, op, node, pods)
+}
+
+func (h *handlers) freshStock(ctx context.Context, op *Operation, node *corev1.Node) (*stock, error) {
+	pods, err := h.Pods.Fresh(ctx, node.Name)
+	if err != nil {
+		return nil, err
+	}
+	return h.takeStock(ctx, op, node, pods)
+}
+
+func (h *handlers) takeStock(ctx context.Context, op *Operation, node *corev1.Node, pods []*corev1.Pod) (*stock, error) {
+	policy, err := h.policy(op)
+	if err != nil {
+		return nil, err
+	}
+	s := &stock{node: node}
+	op.Drain.Returned = nil
+	for _, verdict := range policy.Leaving(pods, op.Now) {
+		pod := verdict.Pod
+		if h.fencedOff(op, s, pod) {
+			continue
+		}
+		returned, err := h.returned(ctx, op, pod)
+		if err != nil {
+			return nil, err
+		}
+		if returned {
+			if len(op.Drain.Returned) < v1alpha1.MaxBlockers {
+				op.Drain.Returned = append(op.Drain.Returned, pod.Namespace+"/"+pod.Name)
+			}
+			continue
+		}
+		if verdict.Action == drain.Wait && op.Drain.WaitExpired {
+			verdict.Action, verdict.Order = drain.Evict, 0
+		}
+		s.unsaved = note(op, pod) || s.unsaved
+		s.leaving = append(s.leaving, verdict)
+	}
+	remaining := int32(len(s.leaving))
+	op.Drain.Pods = max(op.Drain.Pods, remaining)
+	s.progress = fmt.Sprintf("%d/%d", op.Drain.Pods-remaining, op.Drain.Pods)
+	return s, nil
+}
+
+// fencedOff reports whether the pod may be left to end with its machine. No
+// kubelet will ever confirm that a pod on an unreachable node has stopped.
+func (h *handlers) fencedOff(op *Operation, s *stock, pod *corev1.Pod) bool {
+	if pod.DeletionTimestamp == nil || !nodes.Unreachable(s.node) || !op.Spec.Type.Removes() || !h.Provider.Fences() {
+		return false
+	}
+	graceEnd := pod.DeletionTimestamp.Time
+	s.wakeBy(op, graceEnd)
+	return !op.Now.Before(graceEnd)
+}
+
+// returned reports whether the pod came back past the cordon after its
+// predecessor's eviction. Evicting it too would never end.
+func (h *handlers) returned(ctx context.Context, op *Operation, pod *corev1.Pod) (bool, error) {
+	if pod.DeletionTimestamp != nil {
+		return false, nil
+	}
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner != nil && comesBack(pod) {
+		noted := op.Drain.Tolerating
+		sibling := func(p v1alpha1.ToleratingPod) bool { return p.OwnerUID == owner.UID }
+		itself := func(p v1alpha1.ToleratingPod) bool { return p.UID == pod.UID }
+		if slices.ContainsFunc(noted, itself) {
+			return false, nil
+		}
+		// Until the first stock is complete, Pods is zero and every pod is an original.
+		if op.Drain.Pods > 0 && slices.ContainsFunc(noted, sibling) {
+			return true, nil
+		}
+	}
+	if !pod.CreationTimestamp.After(op.Drain.CordonedAt.Time) {
+		return false, nil
+	}
+	// A pod made since the cordon may be on a namesake that the cache has yet to hear of.
+	if _, err := marks.Get(ctx, h.Live, *op.Target); err != nil || owner == nil {
+		return false, refuseIfGone(*op.Target, err)
+	}
+	return h.ownerNamesNode(ctx, pod.Namespace, owner)
+}
+
+func comesBack(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && (owner.Kind == "DaemonSet" || drain.ToleratesCordon(pod))
+}
+
+// ownerNamesNode reports whether the owner's template sets nodeName, which goes round the scheduler.
+func (h *handlers) ownerNamesNode(ctx context.Context, namespace string, owner *metav1.OwnerReference) (bool, error) {
+	var object client.Object
+	var template *corev1.PodTemplateSpec
+	switch owner.Kind {
+	case "ReplicaSet":
+		set := &appsv1.ReplicaSet{}
+		object, template = set, &set.Spec.Template
+	case "StatefulSet":
+		set := &appsv1.StatefulSet{}
+		object, template = set, &set.Spec.Template
+	case "Job":
+		job := &batchv1.Job{}
+		object, template = job, &job.Spec.Template
+	default:
+		return false, nil
+	}
+	if err := h.Live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: owner.Name}, object); client.IgnoreNotFound(err) != nil {
+		return false, fmt.Errorf("get %s %s/%s: %w", owner.Kind, namespace, owner.Name, err)
+	}
+	return template.Spec.NodeName != "", nil
+}
+
+// note records what could not be learnt once the pod is gone, and reports whether that was new.
+func note(op *Operation, pod *corev1.Pod) (added bool) {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return false
+	}
+	if comesBack(pod) {
+		added = addOnce(&op.Drain.Tolerating, v1alpha1.ToleratingPod{UID: pod.UID, OwnerUID: owner.UID})
+	}
+	if op.drainSpec().AwaitWorkloads && owner.APIVersion == "apps/v1" && (owner.Kind == "ReplicaSet" || owner.Kind == "StatefulSet") {
+		added = addOnce(&op.Drain.Displaced, v1alpha1.Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}) || added
+	}
+	return added
+}
+
+func addOnce[T comparable](list *[]T, item T) bool {
+	if len(*list) >= maxNoted || slices.Contains(*list, item) {
+		return false
+	}
+	*list = append(*list, item)
+	return true
+}
+
+func (s *stock) wakeBy(op *Operation, t time.Time) {
+	if t.After(op.Now) && (s.wakeAt.IsZero() || t.Before(s.wakeAt)) {
+		s.wakeAt = t
+	}
+}
+
+// wait reports the pods that are still there.
+func (s *stock) wait(op *Operation, blockers []v1alpha1.Blocker) fsm.Outcome {
+	drain.Sort(blockers)
+	op.Blockers = blockers
+	return fsm.Wait(fsm.Report{Reason: string(blockers[0].Reason), Message: drain.Summarize(blockers), Progress: s.progress}).Until(s.wakeAt)
+}
+
+// empty ends a phase that has no pod left to wait for.
+func (s *stock) empty(op *Operation) fsm.Outcome {
+	result := op.remark()
+	result.Progress = s.progress
+	return fsm.Fire(fsm.Done, result)
+}
+
+// remark is what is worth telling of a drain that went well.
+func (op *Operation) remark() fsm.Report {
+	if op.Drain == nil || len(op.Drain.Returned) == 0 {
+		return fsm.Report{}
+	}
+	return report(v1alpha1.ReasonPodReturned, "came back past the cordon, and left there: %s", text.Some(op.Drain.Returned, 3))
+}

@@ -1,0 +1,163 @@
+package phases
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/job"
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/kubeversion"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
+)
+
+// The ways out of Validating for a node that already has the version.
+const (
+	upToDate  fsm.Event = "UpToDate"
+	recovered fsm.Event = "Recovered"
+)
+
+// rebootGrace is how long a node may go on looking Ready after a reboot has
+// killed its Job. The Ready condition can be 50 seconds stale.
+const rebootGrace = 90 * time.Second
+
+func (h *handlers) checkUpgrade(ctx context.Context, op *Operation) error {
+	if err := h.checkTemplate(ctx, op.Spec.Upgrade.Template); err != nil || op.Spec.Upgrade.Version == "" {
+		return err
+	}
+	server, err := h.ServerVersion(ctx)
+	if err != nil {
+		return fmt.Errorf("get the API server's version: %w", err)
+	}
+	if err := kubeversion.CheckSkew(op.Spec.Upgrade.Version, server); err != nil {
+		return refuse(v1alpha1.ReasonVersionSkew, "%v", err)
+	}
+	return nil
+}
+
+func (h *handlers) checkTemplate(ctx context.Context, name v1alpha1.ObjectName) error {
+	_, err := h.Jobs.Template(ctx, name)
+	return refuseBadTemplate(err)
+}
+
+func refuseBadTemplate(err error) error {
+	if errors.Is(err, job.ErrNoTemplate) {
+		return refuse(v1alpha1.ReasonTemplateNotFound, "%v", err)
+	}
+	if apierrors.IsInvalid(err) {
+		return refuse(v1alpha1.ReasonJobFailed, "the template makes no valid Job: %v", err)
+	}
+	return err
+}
+
+func (h *handlers) skipIfUpToDate(validate handler) handler {
+	return func(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+		outcome, err := validate(ctx, op)
+		if err != nil || op.Spec.Upgrade.Reboot {
+			return outcome, err
+		}
+		// The cache may not yet show what the previous operation on this node did.
+		node, err := marks.Get(ctx, h.Live, *op.Target)
+		if err != nil || !kubeversion.Satisfies(node.Status.NodeInfo.KubeletVersion, op.Spec.Upgrade.Version) {
+			return outcome, refuseIfGone(*op.Target, err)
+		}
+		already := report(v1alpha1.ReasonUpToDate, "node %s already runs %s", node.Name, node.Status.NodeInfo.KubeletVersion)
+		if hold, held := marks.HoldOf(node); held && hold.Cause == marks.Failed {
+			return fsm.Fire(recovered, already), nil
+		}
+		return fsm.Fire(upToDate, already), nil
+	}
+}
+
+// readyToUpgrade notes what the proof will be measured against.
+func (h *handlers) readyToUpgrade(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	if outcome, err := h.evacuating(h.confirmEmpty)(ctx, op); err != nil || !outcome.Fires(fsm.Done) {
+		return outcome, err
+	}
+	earlier, err := h.Jobs.Upgrading(ctx, string(op.Target.Name))
+	if err != nil {
+		return fsm.Outcome{}, err
+	}
+	if earlier != "" {
+		return h.waitForJob(op, earlier, "an earlier upgrade still runs on the node").Until(op.Now.Add(poll)), nil
+	}
+	node, err := marks.Get(ctx, h.Live, *op.Target)
+	if err != nil {
+		return fsm.Outcome{}, refuseIfGone(*op.Target, err)
+	}
+	op.Upgrade = &v1alpha1.UpgradeRecord{BootID: node.Status.NodeInfo.BootID, FromVersion: node.Status.NodeInfo.KubeletVersion}
+	// The Job cannot run yet. A template that the server rejects is found while a rollback can still return the node.
+	op.Upgrade.Job, err = h.Jobs.Prepare(ctx, op.upgradeOrder())
+	return doneUnless(refuseBadTemplate(err))
+}
+
+func (h *handlers) runUpgrade(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	if _, err := marks.Get(ctx, h.Live, *op.Target); err != nil {
+		return fsm.Outcome{}, refuseIfGone(*op.Target, err)
+	}
+	status, err := h.Jobs.Run(ctx, *op.Upgrade.Job)
+	if err != nil {
+		return fsm.Outcome{}, err
+	}
+	// Read after the Job, so that the node is no older than the Job's end.
+	node, err := marks.Get(ctx, h.Live, *op.Target)
+	if err != nil {
+		return fsm.Outcome{}, refuseIfGone(*op.Target, err)
+	}
+	return h.judgeUpgrade(op, node, status)
+}
+
+func (h *handlers) judgeUpgrade(op *Operation, node *corev1.Node, status job.Status) (fsm.Outcome, error) {
+	name, wanted, info := op.Upgrade.Job.Name, op.Spec.Upgrade, node.Status.NodeInfo
+	rebooted := info.BootID != "" && info.BootID != op.Upgrade.BootID
+	lacking := ""
+	if wanted.Version != "" && !kubeversion.Satisfies(info.KubeletVersion, wanted.Version) {
+		lacking = fmt.Sprintf("the kubelet reports %s, not %s", info.KubeletVersion, wanted.Version)
+	} else if wanted.Reboot && !rebooted {
+		lacking = "the node has not rebooted"
+	}
+	// A reboot kills the Job, so after one the proof alone decides.
+	proven := lacking == "" && (wanted.Reboot || wanted.Version != "")
+	awaitProof := func() fsm.Outcome {
+		return op.waitFor(blocker("Node", node.Name, v1alpha1.ReasonAwaitingProof, "the Job has ended, but %s", lacking))
+	}
+	switch {
+	case proven && (rebooted || status.State == job.Vanished), lacking == "" && status.State == job.Succeeded:
+		return done()
+	case status.State == job.Running:
+		return h.waitForJob(op, name, "the upgrade is running"), nil
+	case status.State == job.Succeeded:
+		return awaitProof(), nil
+	case wanted.Reboot && !rebooted && !nodes.Ready(node):
+		return awaitProof(), nil
+	case wanted.Reboot && !rebooted && op.Now.Before(status.Since.Add(rebootGrace)):
+		return awaitProof().Until(status.Since.Add(rebootGrace)), nil
+	case status.State == job.Vanished:
+		return fsm.Outcome{}, refuse(v1alpha1.ReasonJobFailed, "Job %s was deleted before it proved anything, and is never run twice", name)
+	}
+	return fsm.Outcome{}, refuse(v1alpha1.ReasonJobFailed, "the upgrade's Job failed; see %s", h.Jobs.Logs(name))
+}
+
+func (h *handlers) waitForJob(op *Operation, name, what string) fsm.Outcome {
+	running := blocker("Job", name, v1alpha1.ReasonJobRunning, "%s; see %s", what, h.Jobs.Logs(name))
+	running.Namespace = h.Jobs.Namespace
+	return op.waitFor(running)
+}
+
+func (op *Operation) upgradeOrder() job.Order {
+	return op.jobOrder(op.Spec.Upgrade.Template, string(op.Spec.Node))
+}
+
+func (op *Operation) jobOrder(template v1alpha1.ObjectName, node string) job.Order {
+	order := job.Order{Operation: op.Name, OperationUID: op.UID, Template: template, Node: node}
+	if upgrade := op.Spec.Upgrade; upgrade != nil {
+		order.Version, order.Reboot = upgrade.Version, upgrade.Reboot
+	}
+	return order
+}
