@@ -1,0 +1,216 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/admission"
+)
+
+// admitter is the one place where operations are let start. Each pass takes a
+// snapshot, has admission.Decide judge it, saves the grants, and only then tells anyone.
+type admitter struct {
+	environment
+	limits                     admission.Limits
+	wakeOperation, wakeRequest func(name string)
+
+	// These belong to the one worker.
+	ledger   ledger
+	surveyor surveyor
+	// grants is nil until the ledger has been read, and after a write to it has failed.
+	grants grants
+	// released are granted operations that we have taken out of the queue, though the cache may not say so yet.
+	released map[types.UID]bool
+	// newerNodes are the targets of operations that have ended, until the cache has seen them as they were left.
+	newerNodes map[string]*corev1.Node
+
+	mu        sync.Mutex
+	published grants
+	decision  admission.Decision
+}
+
+func newAdmitter(env environment, limits admission.Limits, glance glance, wakeOperation, wakeRequest func(string)) *admitter {
+	return &admitter{
+		environment: env, limits: limits, wakeOperation: wakeOperation, wakeRequest: wakeRequest,
+		ledger:   ledger{live: env.live, namespace: env.controller.Namespace},
+		surveyor: surveyor{environment: env, glance: glance, surveys: map[types.UID]datedSurvey{}},
+		released: map[types.UID]bool{}, newerNodes: map[string]*corev1.Node{},
+	}
+}
+
+// Answer implements phases.Admitter.
+func (a *admitter) Answer(operation types.UID) ([]string, admission.Wait) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if grant := a.published[operation]; grant != nil {
+		return append([]string{}, grant.Locks...), admission.Wait{}
+	}
+	return nil, a.decision.Waits[operation]
+}
+
+func (a *admitter) queue(request string) admission.Wait {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.decision.Queues[request]
+}
+
+func (a *admitter) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	return retryRaces(a.admit(ctx))
+}
+
+func (a *admitter) admit(ctx context.Context) (ctrl.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	var err error
+	if a.grants == nil {
+		if a.grants, err = a.ledger.load(ctx); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+	view, err := a.look(ctx)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	decision := admission.Decide(view.Snapshot)
+	if err := a.grant(ctx, decision.Start); err != nil {
+		if !apierrors.IsConflict(err) {
+			a.publish(view, undecided(decision, err))
+		}
+		return ctrl.Result{}, err
+	}
+	a.publish(view, decision)
+	if err := a.release(ctx, view, decision.Start); err != nil || view.changesAt.IsZero() {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: max(view.changesAt.Sub(a.clock.Now()), soon)}, nil
+}
+
+func (a *admitter) grant(ctx context.Context, starting []*admission.Operation) error {
+	if len(starting) == 0 {
+		return nil
+	}
+	for _, op := range starting {
+		a.grants[op.UID] = op
+	}
+	err := a.ledger.store(ctx, a.grants)
+	if err != nil {
+		a.grants = nil
+	}
+	return err
+}
+
+// undecided tells those that would have started why they have not.
+func undecided(decision admission.Decision, err error) admission.Decision {
+	wait := admission.Waitf(v1alpha1.ReasonRetrying, "%v", err)
+	for _, op := range decision.Start {
+		if op.Request == "" {
+			decision.Waits[op.UID] = wait
+		} else {
+			decision.Queues[op.Request] = wait
+		}
+	}
+	return decision
+}
+
+// publish makes a pass's result known, and wakes those for whom it is news.
+func (a *admitter) publish(view *view, decision admission.Decision) {
+	granted := maps.Clone(a.grants)
+	a.mu.Lock()
+	before, decidedBefore := a.published, a.decision
+	a.published, a.decision = granted, decision
+	a.mu.Unlock()
+
+	for uid, grant := range granted {
+		if before[uid] == nil {
+			a.wakeOperation(grant.Name)
+		}
+	}
+	for uid, wait := range decision.Waits {
+		if wait != decidedBefore.Waits[uid] {
+			a.wakeOperation(view.operations[uid].Name)
+		}
+	}
+	for name := range view.Requests {
+		if decision.Queues[name] != decidedBefore.Queues[name] {
+			a.wakeRequest(name)
+		}
+	}
+}
+
+// release takes a request's granted operations out of the queue. The finalizer goes on in the same write.
+func (a *admitter) release(ctx context.Context, view *view, starting []*admission.Operation) error {
+	var group errgroup.Group
+	group.SetLimit(writeParallelism)
+	released := make([]bool, len(starting))
+	for i, grant := range starting {
+		op := view.operations[grant.UID]
+		if !op.Spec.Queued {
+			continue
+		}
+		group.Go(func() error {
+			changed := op.DeepCopy()
+			changed.Spec.Queued = false
+			controllerutil.AddFinalizer(changed, v1alpha1.Finalizer)
+			if err := a.live.Patch(ctx, changed, client.MergeFromWithOptions(op, client.MergeFromWithOptimisticLock{})); err != nil {
+				return fmt.Errorf("release operation %s: %w", op.Name, err)
+			}
+			released[i] = true
+			return nil
+		})
+	}
+	err := group.Wait()
+	for i, grant := range starting {
+		a.released[grant.UID] = released[i]
+	}
+	return err
+}
+
+// reviewGrants drops the grants of operations that have ended, and takes back those that were never released.
+func (a *admitter) reviewGrants(ctx context.Context, cached map[types.UID]*v1alpha1.NodeOperation) error {
+	for uid, grant := range a.grants {
+		stands, err := a.stands(ctx, grant, cached[uid])
+		if err != nil {
+			return err
+		}
+		if stands {
+			continue
+		}
+		if grant.Node != "" {
+			// The operation may have left a hold that the cache has yet to show.
+			node := &corev1.Node{}
+			if err := a.live.Get(ctx, client.ObjectKey{Name: grant.Node}, node); err == nil {
+				a.newerNodes[grant.Node] = node
+			} else if !apierrors.IsNotFound(err) {
+				return fmt.Errorf("get node %s: %w", grant.Node, err)
+			}
+		}
+		delete(a.grants, uid)
+		delete(a.released, uid)
+	}
+	return nil
+}
+
+// stands frees a slot only when the cache shows the operation's end, so that a
+// failure is never missing from the snapshot that reuses its slot.
+func (a *admitter) stands(ctx context.Context, grant *admission.Operation, cached *v1alpha1.NodeOperation) (bool, error) {
+	if cached != nil && (cached.Status.Phase.Finished() || !cached.Spec.Queued || a.released[grant.UID]) {
+		return !cached.Status.Phase.Finished(), nil
+	}
+	op := &v1alpha1.NodeOperation{}
+	if err := a.live.Get(ctx, client.ObjectKey{Name: grant.Name}, op); client.IgnoreNotFound(err) != nil {
+		return false, fmt.Errorf("get operation %s: %w", grant.Name, err)
+	}
+	// One that is still queued is judged afresh: its window may have closed while we were away.
+	return op.UID == grant.UID && !op.Spec.Queued, nil
+}

@@ -1,0 +1,32 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// announcePhase logs, and records an Event for, a new phase and the start of being stuck or paused.
+func (e environment) announcePhase(ctx context.Context, object client.Object, was, is *v1alpha1.PhaseStatus) {
+	log := ctrl.LoggerFrom(ctx).WithValues("phase", is.Phase, "reason", is.Reason, "message", is.Message)
+	switch {
+	case is.Phase != was.Phase && is.Phase.Started():
+		log.Info("entered phase")
+		kind := corev1.EventTypeNormal
+		if is.Phase == v1alpha1.PhaseHalted || (is.Cause != nil && is.Cause.Reason != v1alpha1.ReasonCancelled) {
+			kind = corev1.EventTypeWarning
+		}
+		e.events.Eventf(object, nil, kind, string(is.Phase), "EnterPhase", "%s", cmp.Or(is.Message, "entered "+string(is.Phase)))
+	case isStuck(is) && !isStuck(was):
+		log.Info("stuck")
+		e.events.Eventf(object, nil, corev1.EventTypeWarning, v1alpha1.ConditionStuck, "Wait", "%s", cmp.Or(is.Message, "no progress"))
+	case is.PausedAt != nil && was.PausedAt == nil:
+		log.Info("paused")
+		e.events.Eventf(object, nil, corev1.EventTypeNormal, string(is.Reason), "Pause", "%s", is.Message)
+	}
+}

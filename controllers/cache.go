@@ -1,0 +1,68 @@
+package controllers
+
+import (
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
+)
+
+// cacheOptions lists every kind that is cached, each trimmed to what is read. Pods are not among them.
+func cacheOptions(namespace string) cache.Options {
+	return cache.Options{
+		ReaderFailOnMissingInformer: true,
+		DefaultTransform:            cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&v1alpha1.NodeOperation{}:        {},
+			&v1alpha1.NodeOperationRequest{}: {},
+			&corev1.Namespace{}:              {Field: fields.OneTermEqualSelector("metadata.name", namespace)},
+			&corev1.Node{}:                   {Transform: trimming(trimNode)},
+			&corev1.PersistentVolume{}:       {Transform: trimming(trimVolume)},
+			&storagev1.VolumeAttachment{}: {Transform: trimming(func(attachment *storagev1.VolumeAttachment) {
+				attachment.Annotations, attachment.Status = nil, storagev1.VolumeAttachmentStatus{}
+			})},
+			&policyv1.PodDisruptionBudget{}: {Transform: trimming(func(budget *policyv1.PodDisruptionBudget) {
+				budget.Annotations, budget.Status.Conditions, budget.Status.DisruptedPods = nil, nil, nil
+			})},
+			&batchv1.Job{}: {
+				Namespaces: map[string]cache.Config{namespace: {}},
+				Transform:  trimming(func(job *batchv1.Job) { job.Spec.Template = corev1.PodTemplateSpec{} }),
+			},
+		},
+	}
+}
+
+func trimming[T client.Object](trim func(T)) toolscache.TransformFunc {
+	return func(item any) (any, error) {
+		if object, is := item.(T); is {
+			object.SetManagedFields(nil)
+			trim(object)
+		}
+		return item, nil
+	}
+}
+
+// trimNode drops the heartbeat too, so that two copies are equal unless something has happened.
+func trimNode(node *corev1.Node) {
+	ready, info := nodes.ReadyCondition(node), node.Status.NodeInfo
+	node.Status = corev1.NodeStatus{
+		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready.Status, Message: ready.Message}},
+		Addresses:  node.Status.Addresses,
+		NodeInfo:   corev1.NodeSystemInfo{BootID: info.BootID, KubeletVersion: info.KubeletVersion},
+	}
+}
+
+func trimVolume(volume *corev1.PersistentVolume) {
+	volume.Annotations, volume.Labels = nil, nil
+	volume.Spec = corev1.PersistentVolumeSpec{
+		ClaimRef: volume.Spec.ClaimRef, NodeAffinity: volume.Spec.NodeAffinity,
+		PersistentVolumeSource: corev1.PersistentVolumeSource{Local: volume.Spec.Local, HostPath: volume.Spec.HostPath},
+	}
+}

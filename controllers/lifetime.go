@@ -1,0 +1,83 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// gitOpsMarks are prefixes of the labels and annotations with which Flux and Argo CD track what they apply.
+var gitOpsMarks = []string{
+	"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name",
+	"argocd.argoproj.io/", "app.kubernetes.io/instance",
+}
+
+// setFinalizer adds or removes the finalizer, and returns the object as it then is.
+func setFinalizer[T client.Object](ctx context.Context, live client.Client, m *memory[T], object T, wanted bool) (T, error) {
+	if controllerutil.ContainsFinalizer(object, v1alpha1.Finalizer) == wanted || (wanted && object.GetDeletionTimestamp() != nil) {
+		return object, nil
+	}
+	changed := object.DeepCopyObject().(T)
+	if wanted {
+		controllerutil.AddFinalizer(changed, v1alpha1.Finalizer)
+	} else {
+		controllerutil.RemoveFinalizer(changed, v1alpha1.Finalizer)
+	}
+	err := live.Patch(ctx, changed, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{}))
+	m.note(changed, err)
+	if err != nil {
+		return object, fmt.Errorf("set the finalizer: %w", err)
+	}
+	return changed, nil
+}
+
+// expire deletes a finished object once its time to live is over.
+func (e environment) expire(ctx context.Context, object client.Object, finishedAt *metav1.Time, ttlSeconds *int32) (ctrl.Result, error) {
+	if ttlSeconds == nil || finishedAt == nil || object.GetDeletionTimestamp() != nil || appliedByGitOps(object) {
+		return ctrl.Result{}, nil
+	}
+	if left := finishedAt.Add(time.Duration(*ttlSeconds) * time.Second).Sub(e.clock.Now()); left > 0 {
+		return ctrl.Result{RequeueAfter: left}, nil
+	}
+	// The precondition loses the race to whoever has just raised the time to live.
+	version := object.GetResourceVersion()
+	err := e.live.Delete(ctx, object, client.Preconditions{ResourceVersion: &version}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	if err != nil {
+		return ctrl.Result{}, fmt.Errorf("delete after its time to live: %w", err)
+	}
+	return ctrl.Result{}, nil
+}
+
+// appliedByGitOps reports whether deleting the object would have it applied, and so run, again.
+func appliedByGitOps(object metav1.Object) bool {
+	for _, keys := range []map[string]string{object.GetLabels(), object.GetAnnotations()} {
+		for key := range keys {
+			for _, mark := range gitOpsMarks {
+				if strings.HasPrefix(key, mark) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// retryRaces keeps a lost race out of the error log: it only means "read again, and decide again".
+func retryRaces(outcome ctrl.Result, err error) (ctrl.Result, error) {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return ctrl.Result{RequeueAfter: firstBackoff / 10}, nil
+	}
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	return outcome, nil
+}

@@ -1,0 +1,152 @@
+// Package controllers connects the tables to Kubernetes. A reconciler loads an
+// object, steps its table, saves the status under an optimistic lock, and only
+// then announces what happened or steps again. The admitter decides what may start.
+package controllers
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/eviction"
+	"github.com/nodeops-dev/nodeops/drivers/job"
+	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/drivers/podwatch"
+	"github.com/nodeops-dev/nodeops/internal/admission"
+	"github.com/nodeops-dev/nodeops/internal/index"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/metrics"
+	"github.com/nodeops-dev/nodeops/phases"
+	"github.com/nodeops-dev/nodeops/phases/request"
+)
+
+// How many calls one operation's evictions, and one request's writes, have in flight.
+const (
+	evictionParallelism = 32
+	writeParallelism    = 8
+)
+
+// Options are what the command chooses.
+type Options struct {
+	// Namespace holds the lease, the locks, the PodTemplates and their Jobs.
+	Namespace string
+	// PodName is the controller's own pod, if it runs in one.
+	PodName string
+
+	MaxActiveOperations int
+	// MaxUnavailable is zero for no limit.
+	MaxUnavailable int
+
+	Provider   machine.Provider
+	HTTP       phases.HTTP
+	Prometheus phases.Prometheus
+	Metrics    *metrics.Metrics
+}
+
+// NewManager returns a manager that runs every controller. It sets the scheme
+// and the cache of managerOptions. The context must last as long as the manager.
+func NewManager(ctx context.Context, config *rest.Config, managerOptions ctrl.Options, options Options) (ctrl.Manager, error) {
+	managerOptions.Scheme = runtime.NewScheme()
+	schemes := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme)
+	if err := schemes.AddToScheme(managerOptions.Scheme); err != nil {
+		return nil, err
+	}
+	managerOptions.Cache = cacheOptions(options.Namespace)
+	manager, err := ctrl.NewManager(config, managerOptions)
+	if err != nil {
+		return nil, err
+	}
+	// Started here and not by the controllers, so that a standby has them warm and can serve metrics.
+	for object := range managerOptions.Cache.ByObject {
+		if _, err := manager.GetCache().GetInformer(ctx, object); err != nil {
+			return nil, fmt.Errorf("cache %T: %w", object, err)
+		}
+	}
+	for _, i := range index.All() {
+		if err := manager.GetFieldIndexer().IndexField(ctx, i.Object, i.Name, i.Keys); err != nil {
+			return nil, fmt.Errorf("index %T by %s: %w", i.Object, i.Name, err)
+		}
+	}
+	return manager, setUp(ctx, manager, options)
+}
+
+func setUp(ctx context.Context, manager ctrl.Manager, options Options) error {
+	clientset, err := kubernetes.NewForConfigAndClient(preferProtobuf(manager.GetConfig()), manager.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	live, err := client.New(manager.GetConfig(), client.Options{
+		HTTPClient: manager.GetHTTPClient(), Scheme: manager.GetScheme(), Mapper: manager.GetRESTMapper(),
+	})
+	if err != nil {
+		return err
+	}
+	env := environment{
+		cache: manager.GetCache(), live: client.WithFieldOwner(live, marks.FieldManager),
+		clock: clock.RealClock{}, events: manager.GetEventRecorder("nodeops"),
+		controller: types.NamespacedName{Namespace: options.Namespace, Name: options.PodName},
+	}
+	operationWaker, requestWaker := &waker{}, &waker{}
+	pods := podwatch.New(ctx, clientset.CoreV1(), operationWaker.wake)
+	evictor := &eviction.Evictor{
+		Post: eviction.PostTo(clientset.CoreV1().RESTClient()), Clock: env.clock,
+		Parallelism: evictionParallelism, Observe: func(result eviction.Result) { options.Metrics.Evicted(string(result)) },
+	}
+	admitter := newAdmitter(env, admission.Limits{MaxActive: options.MaxActiveOperations, MaxUnavailable: options.MaxUnavailable},
+		pods.Glance, operationWaker.wake, requestWaker.wakeSoon)
+
+	tables, err := phases.NewTables(phases.Deps{
+		Cache: env.cache, Live: env.live, Controller: env.controller,
+		Admitter: admitter, Pods: pods, Evictor: evictor,
+		Jobs:     &job.Runner{Client: env.live, Namespace: options.Namespace},
+		Provider: options.Provider, HTTP: options.HTTP, Prometheus: options.Prometheus,
+		ServerVersion: serverVersion(clientset.Discovery().RESTClient()),
+	})
+	if err != nil {
+		return err
+	}
+	requestTable, err := request.NewTable(request.Deps{Cache: env.cache, Live: env.live, Parallelism: writeParallelism})
+	if err != nil {
+		return err
+	}
+	options.Metrics.Observe(env.cache, env.clock, phasesByType(tables))
+
+	operations := &operationReconciler{environment: env, tables: tables, metrics: options.Metrics, release: func(name string) {
+		pods.Forget(name)
+		evictor.Forget(name)
+	}}
+	requests := &requestReconciler{environment: env, table: requestTable, queue: admitter.queue}
+	// Every active operation can have a worker, so that those that hang hold up no other.
+	if err := operations.watch(manager, options.MaxActiveOperations+writeParallelism, operationWaker, pods.WakeNamespace); err != nil {
+		return err
+	}
+	if err := requests.watch(manager, requestWaker); err != nil {
+		return err
+	}
+	return admitter.watch(manager)
+}
+
+func phasesByType(tables phases.Tables) map[v1alpha1.OperationType][]v1alpha1.Phase {
+	byType := map[v1alpha1.OperationType][]v1alpha1.Phase{}
+	for _, table := range tables {
+		for _, row := range table.Rows() {
+			byType[table.Type] = append(byType[table.Type], row.Phase)
+		}
+	}
+	return byType
+}
+
+func preferProtobuf(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	return config
+}

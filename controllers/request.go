@@ -1,0 +1,134 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/admission"
+	"github.com/nodeops-dev/nodeops/internal/fleet"
+	"github.com/nodeops-dev/nodeops/internal/index"
+	"github.com/nodeops-dev/nodeops/phases/request"
+)
+
+// summaryPace is the least time between two saves of a request that only recount.
+const summaryPace = time.Second
+
+type requestMemory = memory[*v1alpha1.NodeOperationRequest]
+
+// requestReconciler moves each NodeOperationRequest through its table.
+type requestReconciler struct {
+	environment
+	table *request.Table
+	// queue returns what the admitter last said holds a request's operations back.
+	queue    func(name string) admission.Wait
+	memories memories[*v1alpha1.NodeOperationRequest]
+}
+
+func (r *requestReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	object := &v1alpha1.NodeOperationRequest{}
+	err := r.cache.Get(ctx, req.NamespacedName, object, client.UnsafeDisableDeepCopy)
+	if apierrors.IsNotFound(err) {
+		r.memories.forget(req.Name)
+		return ctrl.Result{}, nil
+	}
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	m := r.memories.of(req.Name)
+	if object, err = m.freshest(ctx, r.live, object, &v1alpha1.NodeOperationRequest{}); err != nil {
+		return retryRaces(ctrl.Result{}, err)
+	}
+	return retryRaces(r.advance(ctx, m, object))
+}
+
+func (r *requestReconciler) advance(ctx context.Context, m *requestMemory, object *v1alpha1.NodeOperationRequest) (ctrl.Result, error) {
+	for range maxSteps {
+		var err error
+		if object, err = setFinalizer(ctx, r.live, m, object, !object.Status.Phase.Finished()); err != nil {
+			return ctrl.Result{}, err
+		}
+		if object.Status.Phase.Finished() && object.DeletionTimestamp != nil {
+			return ctrl.Result{}, nil
+		}
+		children, err := r.children(ctx, object)
+		if err != nil {
+			return ctrl.Result{}, err
+		}
+		next, step, err := r.step(ctx, object, children)
+		if err != nil {
+			return ctrl.Result{}, err
+		}
+		wakeAt, due := step.WakeAt, m.savedAt.Add(summaryPace)
+		switch {
+		case equality.Semantic.DeepEqual(&object.Status, &next.Status):
+		case !step.Again && object.Status.ObservedGeneration == object.Generation && r.clock.Now().Before(due):
+			wakeAt = earlier(wakeAt, due)
+		default:
+			err := r.live.Status().Update(ctx, next)
+			if m.note(next, err); err != nil {
+				return ctrl.Result{}, fmt.Errorf("save the status: %w", err)
+			}
+			m.savedAt = r.clock.Now()
+			r.announcePhase(ctx, next, &object.Status.PhaseStatus, &next.Status.PhaseStatus)
+			object = next
+		}
+		switch {
+		case step.Again:
+		case object.Status.Phase.Finished() && !slices.ContainsFunc(children, hasLeftovers):
+			return r.expire(ctx, object, object.Status.FinishedAt, object.Spec.TTLSecondsAfterFinished)
+		default:
+			return m.requeue(r.clock.Now(), wakeAt, step.Err != nil), nil
+		}
+	}
+	return ctrl.Result{RequeueAfter: firstBackoff}, nil
+}
+
+func (r *requestReconciler) step(ctx context.Context, object *v1alpha1.NodeOperationRequest, children []*v1alpha1.NodeOperation) (*v1alpha1.NodeOperationRequest, result, error) {
+	frozen, err := r.frozen(ctx)
+	if err != nil {
+		return nil, result{}, err
+	}
+	next := object.DeepCopy()
+	subject := &request.Request{
+		Object: object, Children: fleet.Latest(children), Summary: &next.Status.Summary,
+		Queue: r.queue(object.Name), Frozen: frozen, Now: r.clock.Now(),
+	}
+	wishes := controls{Pause: frozen, PauseReport: frozenReport, Cancel: object.Spec.Cancel || object.DeletionTimestamp != nil}
+
+	stepCtx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	step := r.table.Step(stepCtx, r.clock, loadState(object, &object.Status.PhaseStatus), wishes, subject)
+	if ctx.Err() != nil {
+		return nil, result{}, ctx.Err()
+	}
+	if step.Err != nil {
+		ctrl.LoggerFrom(ctx).Info("retrying", "phase", object.Status.Phase, "error", step.Err.Error())
+	}
+	now := r.clock.Now()
+	storeState(&next.Status.PhaseStatus, step.State, object.Generation)
+	setConditions(&next.Status.PhaseStatus, next.Status.Stuck > 0 || step.State.Stuck(now), now)
+	return next, step, nil
+}
+
+// children returns the request's operations, shared with the cache.
+func (r *requestReconciler) children(ctx context.Context, object *v1alpha1.NodeOperationRequest) ([]*v1alpha1.NodeOperation, error) {
+	var list v1alpha1.NodeOperationList
+	if err := r.cache.List(ctx, &list, client.MatchingFields{index.OperationRequest: string(object.UID)}, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("list the request's operations: %w", err)
+	}
+	children := make([]*v1alpha1.NodeOperation, len(list.Items))
+	for i := range list.Items {
+		children[i] = &list.Items[i]
+	}
+	return children, nil
+}
+
+func hasLeftovers(op *v1alpha1.NodeOperation) bool { return len(op.Status.Leftovers) > 0 }

@@ -1,0 +1,105 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/admission"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+)
+
+const (
+	// surveyLife is how long a queued node's survey is trusted. It only orders the queue.
+	surveyLife    = time.Minute
+	surveyTimeout = 2 * time.Second
+)
+
+// glance lists a node's pods cheaply, and perhaps a little late.
+type glance func(ctx context.Context, node string) ([]*corev1.Pod, error)
+
+// surveyor looks at the nodes at the head of a queue, to find those that should wait for later.
+type surveyor struct {
+	environment
+	glance  glance
+	surveys map[types.UID]datedSurvey
+}
+
+type datedSurvey struct {
+	admission.Survey
+	at time.Time
+}
+
+func (s *surveyor) survey(ctx context.Context, op *v1alpha1.NodeOperation, active bool) admission.Survey {
+	if op == nil {
+		return admission.Survey{}
+	}
+	last, surveyed := s.surveys[op.UID]
+	if surveyed && (active || s.clock.Since(last.at) < surveyLife) {
+		return last.Survey
+	}
+	survey, err := s.take(ctx, op)
+	if err != nil {
+		// The operation will meet the same error, and report it.
+		ctrl.LoggerFrom(ctx).V(1).Info("cannot survey", "node", op.Spec.Node, "error", err.Error())
+	}
+	s.surveys[op.UID] = datedSurvey{Survey: survey, at: s.clock.Now()}
+	return survey
+}
+
+func (s *surveyor) take(ctx context.Context, op *v1alpha1.NodeOperation) (admission.Survey, error) {
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	policy, err := drain.Compile(op.Spec.Drain, s.controller)
+	if err != nil {
+		return admission.Survey{}, err
+	}
+	pods, err := s.glance(ctx, string(op.Spec.Node))
+	if err != nil {
+		return admission.Survey{}, err
+	}
+	leaving := policy.Leaving(pods, s.clock.Now())
+	budgets, err := drain.ReadBudgets(ctx, s.cache, leaving)
+	if err != nil {
+		return admission.Survey{}, err
+	}
+	survey := admission.Survey{
+		Last:   len(drain.Foresee(leaving, budgets)) > 0 || slices.ContainsFunc(leaving, func(v drain.Verdict) bool { return v.Controller }),
+		Demand: map[string]int{},
+	}
+	for _, verdict := range leaving {
+		for _, budget := range budgets.Of(verdict.Pod) {
+			survey.Demand[budget.Key()]++
+		}
+	}
+	return survey, nil
+}
+
+func (s *surveyor) allowances(ctx context.Context) (map[string]int, error) {
+	var list policyv1.PodDisruptionBudgetList
+	if err := s.cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("list budgets: %w", err)
+	}
+	allowances := make(map[string]int, len(list.Items))
+	for i := range list.Items {
+		budget := drain.Budget{PodDisruptionBudget: &list.Items[i]}
+		allowances[budget.Key()] = int(budget.Allowed())
+	}
+	return allowances, nil
+}
+
+// keepOnly forgets the surveys of operations that have ended.
+func (s *surveyor) keepOnly(operations map[types.UID]*v1alpha1.NodeOperation) {
+	maps.DeleteFunc(s.surveys, func(uid types.UID, _ datedSurvey) bool {
+		return operations[uid] == nil || operations[uid].Status.Phase.Finished()
+	})
+}

@@ -1,0 +1,125 @@
+package metrics
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+)
+
+// scrapeTimeout bounds the wait for a cache that has not synced.
+const scrapeTimeout = 2 * time.Second
+
+var gaugeDescs []*prometheus.Desc
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	desc := prometheus.NewDesc(name, help, labels, nil)
+	gaugeDescs = append(gaugeDescs, desc)
+	return desc
+}
+
+var (
+	operations = gauge("nodeops_operations", "Operations that exist, by type and phase.", "type", "phase")
+	stuck      = gauge("nodeops_operation_stuck", "1 if a started operation has gone too long without progress, else 0.",
+		"operation", "type", "target", "phase", "reason")
+	phaseStart = gauge("nodeops_operation_phase_start_timestamp_seconds", "When a started operation entered its phase.", "operation", "phase")
+	deadline   = gauge("nodeops_operation_deadline_timestamp_seconds", "When a started operation's phase times out. Absent during a pause.",
+		"operation", "phase")
+	leftovers = gauge("nodeops_operation_leftovers", "Things that an operation's rollback could not undo.", "operation")
+	held      = gauge("nodeops_target_held", "1 for each target that an operation has left out of service.", "target", "cause", "operation")
+
+	requestOperations = gauge("nodeops_request_operations", "An unfinished request's targets, by state.", "request", "state")
+	requestHalted     = gauge("nodeops_request_halted", "1 if an unfinished request has had more than maxFailures fail, else 0.", "request")
+)
+
+type gauges struct {
+	cache  client.Reader
+	clock  clock.PassiveClock
+	phases map[v1alpha1.OperationType][]v1alpha1.Phase
+}
+
+// collect sends nothing while the cache cannot answer: the alert for an absent controller then fires.
+func (g *gauges) collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+	defer cancel()
+	var ops v1alpha1.NodeOperationList
+	var requests v1alpha1.NodeOperationRequestList
+	var nodes corev1.NodeList
+	for _, list := range []client.ObjectList{&ops, &requests, &nodes} {
+		if g.cache.List(ctx, list, client.UnsafeDisableDeepCopy) != nil {
+			return
+		}
+	}
+	g.collectOperations(out, ops.Items)
+	collectRequests(out, requests.Items)
+	for i := range nodes.Items {
+		if hold, isHeld := marks.HoldOf(&nodes.Items[i]); isHeld {
+			emit(out, held, 1, nodes.Items[i].Name, string(hold.Cause), hold.Operation)
+		}
+	}
+}
+
+func (g *gauges) collectOperations(out chan<- prometheus.Metric, ops []v1alpha1.NodeOperation) {
+	type key struct {
+		kind  v1alpha1.OperationType
+		phase v1alpha1.Phase
+	}
+	counts := map[key]int{}
+	for kind, phases := range g.phases {
+		for _, phase := range phases {
+			counts[key{kind, phase}] = 0
+		}
+	}
+	for i := range ops {
+		op, status := &ops[i], &ops[i].Status
+		counts[key{op.Spec.Type, cmp.Or(status.Phase, v1alpha1.PhasePending)}]++
+		running := status.Phase.Started() && !status.Phase.Finished()
+		if running || len(status.Leftovers) > 0 {
+			emit(out, leftovers, float64(len(status.Leftovers)), op.Name)
+		}
+		if !running {
+			continue
+		}
+		phase := string(status.Phase)
+		emit(out, stuck, bit(status.IsStuck(g.clock.Now())), op.Name, string(op.Spec.Type), op.Spec.TargetName(), phase, string(status.Reason))
+		if status.PhaseStartedAt != nil {
+			emit(out, phaseStart, float64(status.PhaseStartedAt.Unix()), op.Name, phase)
+		}
+		if status.Deadline != nil {
+			emit(out, deadline, float64(status.Deadline.Unix()), op.Name, phase)
+		}
+	}
+	for k, count := range counts {
+		emit(out, operations, float64(count), string(k.kind), string(k.phase))
+	}
+}
+
+func collectRequests(out chan<- prometheus.Metric, requests []v1alpha1.NodeOperationRequest) {
+	for i := range requests {
+		name, status := requests[i].Name, &requests[i].Status
+		if status.Phase.Finished() {
+			continue
+		}
+		emit(out, requestHalted, bit(status.Phase == v1alpha1.PhaseHalted), name)
+		for state, count := range map[string]int32{
+			"queued": status.Queued, "running": status.Running, "succeeded": status.Succeeded,
+			"failed": status.Failed, "skipped": status.Skipped, "stuck": status.Stuck,
+		} {
+			emit(out, requestOperations, float64(count), name, state)
+		}
+	}
+}
+
+func bit(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
