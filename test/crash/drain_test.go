@@ -1,0 +1,61 @@
+package crash_test
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+var _ = tell("Drain", drainStory)
+
+// drainStory has a pod under a budget, one that loses a label, and an admin's own exclusion label.
+func drainStory(s *scene, end ending) client.Object {
+	node := s.Node("a", sandbox.NodeLabels(map[string]string{corev1.LabelNodeExcludeBalancers: "admin"}))
+	serving := sandbox.PodLabels(map[string]string{"serving": "yes"})
+	allowed, timeouts := int32(1), ""
+	if end == fails {
+		allowed, timeouts = 0, "Draining: 2s"
+	}
+	s.Run(s.Deployment("cart", 1, serving), sandbox.Budget(s.Name, "cart", allowed), s.Pod("slow", node, sandbox.StopDelay(200*time.Millisecond)))
+	s.Node("b")
+	op := s.Operate("{type: Drain, node: %s, timeouts: {%s}, drain: {removeLabels: [serving]}}", node, timeouts)
+
+	s.always = append(s.always, func() error {
+		if len(s.PodsOn(node)) < 2 && !s.GetNode(node).Spec.Unschedulable && !s.rollingBack(op) {
+			return fmt.Errorf("a pod has left node %s, which is not cordoned", node)
+		}
+		return nil
+	})
+	s.atEnd = append(s.atEnd, func() error {
+		pods := s.PodsOn(node)
+		if op.Status.Phase == api.PhaseSucceeded {
+			if len(pods) > 0 {
+				return fmt.Errorf("the drain succeeded with %d pods on the node", len(pods))
+			}
+			return rig.Held(s.GetNode(node), marks.Drained)
+		}
+		for _, pod := range pods {
+			if _, noted := pod.Annotations[api.RemovedLabelsAnnotation]; pod.Labels[sandbox.AppLabel] == "cart" && pod.DeletionTimestamp == nil && (noted || pod.Labels["serving"] != "yes") {
+				return fmt.Errorf("pod %s did not get its label back: %v", pod.Name, pod.Labels)
+			}
+		}
+		if len(op.Status.Leftovers) > 0 {
+			return fmt.Errorf("leftovers: %v", op.Status.Leftovers)
+		}
+		return nil
+	})
+	return op
+}
+
+func (s *scene) rollingBack(op *api.NodeOperation) bool {
+	_, err := s.Status(op)
+	s.Must(err)
+	return op.Status.Cause != nil
+}
