@@ -11,6 +11,11 @@ type DrainSpec struct {
 	// +kubebuilder:validation:MaxItems=64
 	Rules []DrainRule `json:"rules,omitempty"`
 
+	// evictUnmanaged evicts a pod with no controller that no rule matches,
+	// instead of blocking on it. Nothing brings that pod back. Live.
+	// +optional
+	EvictUnmanaged bool `json:"evictUnmanaged,omitempty"`
+
 	// removeLabels are taken off the pods before they are evicted, so that
 	// Services let go of them first. A label that a pod's budget selects on stays.
 	// +optional

@@ -269,6 +269,11 @@ spec:
                           awaitWorkloads finishes the operation only once the ReplicaSets and
                           StatefulSets that lost pods have all their replicas ready again.
                         type: boolean
+                      evictUnmanaged:
+                        description: |-
+                          evictUnmanaged evicts a pod with no controller that no rule matches,
+                          instead of blocking on it. Nothing brings that pod back. Live.
+                        type: boolean
                       gracePeriodSeconds:
                         description: gracePeriodSeconds replaces each pod's own termination
                           grace period.

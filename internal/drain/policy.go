@@ -58,8 +58,9 @@ type Verdict struct {
 
 // Policy is a drain's rules, compiled.
 type Policy struct {
-	rules      []rule
-	controller types.NamespacedName
+	rules          []rule
+	evictUnmanaged bool
+	controller     types.NamespacedName
 }
 
 type rule struct {
@@ -74,6 +75,7 @@ func Compile(spec *v1alpha1.DrainSpec, controller types.NamespacedName) (*Policy
 	if spec == nil {
 		return policy, nil
 	}
+	policy.evictUnmanaged = spec.EvictUnmanaged
 	for i, r := range spec.Rules {
 		selector, err := r.Selector.Compile()
 		if err != nil {
@@ -126,7 +128,7 @@ func (p *Policy) judge(pod *corev1.Pod, now time.Time) Verdict {
 		return Verdict{Action: Stay}
 	case protected(pod, now):
 		return Verdict{Action: Wait, Order: orderWait, Reason: v1alpha1.ReasonDoNotDisrupt}
-	case owner == nil && removed.Labels == nil && pod.DeletionTimestamp == nil:
+	case owner == nil && !p.evictUnmanaged && removed.Labels == nil && pod.DeletionTimestamp == nil:
 		return Verdict{Action: Block, Reason: v1alpha1.ReasonUnmanagedPod}
 	case pod.Spec.Priority != nil && *pod.Spec.Priority >= systemCriticalPriority:
 		return Verdict{Action: Evict, Order: orderCritical}
