@@ -1,0 +1,169 @@
+// Package cluster is the plugin's way to the API server. It turns what commonly
+// goes wrong there into one line that says what to do.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/buildinfo"
+	"github.com/nodeops-dev/nodeops/internal/plugin/shell"
+)
+
+const dialTimeout = 10 * time.Second
+
+var errNoCluster = errors.New("no cluster is configured; set KUBECONFIG, or pass --kubeconfig or --context")
+
+// Cluster is a connection, which nothing has tried yet.
+type Cluster struct {
+	client.WithWatch
+	shell.Session
+	discovery *discovery.DiscoveryClient
+	// Host is the API server.
+	Host string
+}
+
+// Connect reads the kubeconfig.
+func Connect(flags *genericclioptions.ConfigFlags, session shell.Session, warnings rest.WarningHandler) (*Cluster, error) {
+	config, err := flags.ToRESTConfig()
+	switch {
+	case clientcmd.IsEmptyConfig(err), err == nil && fellBack(flags, config):
+		return nil, errNoCluster
+	case err != nil:
+		return nil, fmt.Errorf("%w; check the kubeconfig with kubectl config get-contexts", err)
+	}
+	config.UserAgent, config.WarningHandler = "kubectl-nodeops/"+buildinfo.Version(), warnings
+	config.QPS, config.Dial = -1, (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
+
+	kinds := runtime.NewScheme()
+	if err := errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)); err != nil {
+		return nil, err
+	}
+	c := &Cluster{Session: session, Host: config.Host}
+	if c.WithWatch, err = client.NewWithWatch(config, client.Options{Scheme: kinds, Mapper: mapper(), FieldOwner: "kubectl-nodeops"}); err != nil {
+		return nil, fmt.Errorf("the kubeconfig is unusable: %w", err)
+	}
+	c.discovery, err = discovery.NewDiscoveryClientForConfig(config)
+	return c, err
+}
+
+// fellBack reports whether the server is client-go's guess of localhost:8080, which nobody asked for.
+func fellBack(flags *genericclioptions.ConfigFlags, config *rest.Config) bool {
+	if config.Host != clientcmd.ClusterDefaults.Server || *flags.APIServer != "" {
+		return false
+	}
+	raw, _ := flags.ToRawKubeConfigLoader().RawConfig()
+	for _, cluster := range raw.Clusters {
+		if cluster.Server == config.Host {
+			return false
+		}
+	}
+	return true
+}
+
+// mapper knows the few kinds that the plugin uses, which saves discovering them on every run.
+func mapper() meta.RESTMapper {
+	m := meta.NewDefaultRESTMapper(nil)
+	add := func(version schema.GroupVersion, scope meta.RESTScope, kinds ...string) {
+		for _, kind := range kinds {
+			m.Add(version.WithKind(kind), scope)
+		}
+	}
+	add(v1alpha1.GroupVersion, meta.RESTScopeRoot, "NodeOperation", "NodeOperationRequest")
+	add(v1alpha1.GroupVersion, meta.RESTScopeNamespace, "DatabaseCluster")
+	add(corev1.SchemeGroupVersion, meta.RESTScopeRoot, "Node", "Namespace", "PersistentVolume")
+	add(corev1.SchemeGroupVersion, meta.RESTScopeNamespace, "Pod", "PodTemplate")
+	add(appsv1.SchemeGroupVersion, meta.RESTScopeNamespace, "StatefulSet")
+	add(storagev1.SchemeGroupVersion, meta.RESTScopeRoot, "VolumeAttachment")
+	add(policyv1.SchemeGroupVersion, meta.RESTScopeNamespace, "PodDisruptionBudget")
+	add(coordinationv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Lease")
+	return m
+}
+
+// Installed reports whether the server has the CRDs of operations and requests.
+func (c *Cluster) Installed(ctx context.Context) (bool, error) {
+	served, err := c.discovery.ServerResourcesForGroupVersionWithContext(ctx, v1alpha1.GroupVersion.String())
+	if err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	var names []string
+	for _, resource := range served.APIResources {
+		names = append(names, resource.Name)
+	}
+	return slices.Contains(names, "nodeoperations") && slices.Contains(names, "nodeoperationrequests"), nil
+}
+
+// RequireInstalled returns an error unless Installed.
+func (c *Cluster) RequireInstalled(ctx context.Context) error {
+	installed, err := c.Installed(ctx)
+	if err == nil && !installed {
+		return fmt.Errorf("the nodeops CRDs are not installed in the cluster at %s; install nodeops as docs/install.md says (plan works without it)", c.Host)
+	}
+	return err
+}
+
+// ServerVersion returns the API server's version.
+func (c *Cluster) ServerVersion(ctx context.Context) (string, error) {
+	info, err := c.discovery.ServerVersionWithContext(ctx)
+	if err != nil {
+		return "", err
+	}
+	return info.GitVersion, nil
+}
+
+// Explain adds the remedy to an error of the connection or the server.
+func (c *Cluster) Explain(err error) error {
+	var transport *url.Error
+	var status *apierrors.StatusError
+	switch {
+	case errors.As(err, &transport):
+		return fmt.Errorf("cannot reach the cluster at %s: %w; check the network, or choose another with --context", c.Host, transport.Err)
+	case !errors.As(err, &status):
+		return err
+	case apierrors.IsUnauthorized(status):
+		return fmt.Errorf("the cluster at %s does not accept your credentials; log in again, or choose another with --context", c.Host)
+	case apierrors.IsForbidden(status) && strings.Contains(status.Error(), " cannot "):
+		// The rest are refusals by admission, which no role would mend.
+		return fmt.Errorf("%w; ask an admin for the role nodeops-operator, or nodeops-viewer to only look", status)
+	case apierrors.IsInvalid(status) && status.ErrStatus.Details != nil:
+		return invalid(status)
+	}
+	return err
+}
+
+// invalid leaves out the server's remark that it skipped other rules.
+func invalid(status *apierrors.StatusError) error {
+	var causes []string
+	for _, cause := range status.ErrStatus.Details.Causes {
+		if cause.Field != "" && cause.Field != "<nil>" {
+			causes = append(causes, cause.Field+": "+cause.Message)
+		}
+	}
+	if len(causes) == 0 {
+		return status
+	}
+	return fmt.Errorf("the server refuses it: %s", strings.Join(causes, "; "))
+}

@@ -1,0 +1,60 @@
+package plugin
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
+	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
+	"github.com/nodeops-dev/nodeops/internal/text"
+)
+
+// harm words what the subject destroys, or returns nothing.
+func harm(subject cluster.Subject, targets []string) string {
+	template := subject.Template()
+	if !template.Type.Removes() {
+		return ""
+	}
+	which := fmt.Sprintf("%s (%s)", text.Count(len(targets), "node", "nodes"), text.Some(targets, 10))
+	if request := subject.Request; request != nil && request.Spec.NodeSelector != nil && len(request.Spec.After) > 0 {
+		which += ", and any others that match by the time it starts,"
+	}
+	harm := "removes " + which + " for good, machine and all"
+	if template.Type == v1alpha1.Cycle {
+		harm = "replaces " + which + " and terminates the old machines"
+	}
+	if template.Drain != nil && template.Drain.LocalVolumes == v1alpha1.LocalVolumesDiscard {
+		harm += ", and loses the data in local volumes"
+	}
+	return harm
+}
+
+// confirm asks a person. A "y" in a pipe is no answer: the pipe may be the list of names.
+func (a *app) confirm(ctx context.Context, harm string) error {
+	in, isFile := a.streams.In.(*os.File)
+	if !isFile || !term.IsTerminal(int(in.Fd())) {
+		var err error
+		if in, err = os.Open("/dev/tty"); err != nil || !a.errOut.Live() {
+			return fmt.Errorf("this %s, and there is no terminal to ask on; add --yes", harm)
+		}
+		defer in.Close()
+	}
+	page := a.errOut.Page()
+	page.Textf(screen.Warning, 0, "In the cluster at %s, this %s.", a.cluster.Host, harm)
+	a.errOut.Print(page)
+	a.errOut.Prompt("Go on? [y/N] ")
+	answer, err := interruptibly(ctx, func() (string, error) { return bufio.NewReader(in).ReadString('\n') })
+	if err != nil {
+		a.errOut.Linef(screen.Plain, "")
+	} else if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
+		return nil
+	}
+	return errors.New("not confirmed; nothing was changed")
+}

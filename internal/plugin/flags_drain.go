@@ -1,0 +1,123 @@
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// drainFlags say how pods leave. They include all of kubectl drain's.
+type drainFlags struct {
+	// rules are in the order of the command line, since the first match wins.
+	rules        []v1alpha1.DrainRule
+	podSelector  string
+	removeLabels []string
+
+	force, awaitWorkloads, discardVolumes bool
+	gracePeriod                           int64
+	timeout, loadBalancerDelay            time.Duration
+	onTimeout                             choice
+
+	ignoreDaemonSets, deleteEmptyDirData, disableEviction bool
+	skipWaitForDelete                                     int
+}
+
+func (d *drainFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
+	flags := cmd.Flags()
+	rule := func(name string, action v1alpha1.DrainAction, usage string) {
+		flags.Func(name, usage, func(text string) error {
+			selector, err := parseSelector(text)
+			d.rules = append(d.rules, v1alpha1.DrainRule{Action: action, Selector: selector})
+			return err
+		})
+	}
+	rule("skip", v1alpha1.ActionSkip, "Leave the pods that match this `selector` on the node")
+	rule("wait-for", v1alpha1.ActionWait, "Let the pods that match this `selector` end by themselves first")
+	rule("evict", v1alpha1.ActionEvict, "Evict the pods that match this `selector`, even protected ones")
+	flags.StringVar(&d.podSelector, "pod-selector", "", "Drain only the pods that match this `selector`")
+	flags.BoolVar(&d.force, "force", false, "Evict pods that have no controller; nothing brings them back")
+	flags.Int64Var(&d.gracePeriod, "grace-period", -1, "`Seconds` that each pod gets to stop; if negative, its own")
+	flags.DurationVar(&d.timeout, "timeout", 0, "Limit on waiting for pods, and on evicting them (default 3h and 1h)")
+	d.onTimeout.register(cmd, "on-timeout", "", "Whether to give up at a timeout, or delete the pods despite their budgets",
+		string(v1alpha1.OnTimeoutRollBack), string(v1alpha1.OnTimeoutForce))
+	flags.StringSliceVar(&d.removeLabels, "remove-labels", nil, "Take these label `keys` off the pods before evicting them")
+	flags.DurationVar(&d.loadBalancerDelay, "load-balancer-delay", 0, "Least time that load balancers get to let go of the node")
+	flags.BoolVar(&d.awaitWorkloads, "await-workloads", false, "Finish only once the displaced workloads are whole again")
+	if kind.Removes() {
+		flags.BoolVar(&d.discardVolumes, "discard-local-volumes", false, "Go on even if data is pinned to the node, and lose that data")
+	}
+
+	theirs := pflag.NewFlagSet("kubectl drain", pflag.ContinueOnError)
+	theirs.BoolVar(&d.ignoreDaemonSets, "ignore-daemonsets", true, "")
+	theirs.BoolVar(&d.deleteEmptyDirData, "delete-emptydir-data", true, "")
+	theirs.BoolVar(&d.deleteEmptyDirData, "delete-local-data", true, "")
+	theirs.BoolVar(&d.disableEviction, "disable-eviction", false, "")
+	theirs.IntVar(&d.skipWaitForDelete, "skip-wait-for-delete-timeout", 0, "")
+	theirs.Int64("chunk-size", 0, "")
+	theirs.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
+	flags.AddFlagSet(theirs)
+}
+
+func (d *drainFlags) check() error {
+	switch {
+	case !d.ignoreDaemonSets:
+		return errors.New("--ignore-daemonsets=false: DaemonSet pods always stay and never block; to evict some, use --evict SELECTOR")
+	case !d.deleteEmptyDirData:
+		return errors.New("--delete-emptydir-data=false: a pod is evicted with its emptyDir; to keep one, use --wait-for SELECTOR or --skip SELECTOR")
+	case d.disableEviction:
+		return errors.New("--disable-eviction: evictions always come first; to delete what budgets keep, use --timeout=1m --on-timeout=Force")
+	case d.skipWaitForDelete > 0:
+		return fmt.Errorf("--skip-wait-for-delete-timeout: a pod counts until it is gone; to stop waiting, use --timeout=%ds --on-timeout=Force", d.skipWaitForDelete)
+	case d.gracePeriod == 0:
+		return errors.New("--grace-period=0 would forget pods whose processes still run; use --grace-period=1")
+	case d.timeout < 0 || d.loadBalancerDelay < 0:
+		return errors.New("--timeout and --load-balancer-delay must not be negative")
+	}
+	return nil
+}
+
+// apply lays the flags that were given over a template.
+func (d *drainFlags) apply(template *v1alpha1.OperationTemplate, flags *pflag.FlagSet) error {
+	if err := d.check(); err != nil {
+		return err
+	}
+	var spec v1alpha1.DrainSpec
+	if template.Drain != nil {
+		spec = *template.Drain
+	}
+	spec.Rules = append(d.rules, spec.Rules...)
+	if flags.Changed("pod-selector") && d.podSelector != "" {
+		skips, err := skipAllBut(d.podSelector)
+		if err != nil {
+			return fmt.Errorf("--pod-selector: %w", err)
+		}
+		spec.Rules = append(skips, spec.Rules...)
+	}
+	spec.RemoveLabels = append(spec.RemoveLabels, convert[v1alpha1.LabelKey](d.removeLabels)...)
+	override(flags, "force", &spec.EvictUnmanaged, d.force)
+	override(flags, "await-workloads", &spec.AwaitWorkloads, d.awaitWorkloads)
+	override(flags, "on-timeout", &spec.OnTimeout, v1alpha1.TimeoutPolicy(d.onTimeout.value))
+	if d.gracePeriod > 0 {
+		spec.GracePeriodSeconds = &d.gracePeriod
+	}
+	if d.loadBalancerDelay > 0 {
+		spec.LoadBalancerDelay = durationOf(d.loadBalancerDelay)
+	}
+	if d.discardVolumes {
+		spec.LocalVolumes = v1alpha1.LocalVolumesDiscard
+	}
+	if d.timeout > 0 {
+		setTimeout(template, v1alpha1.PhaseWaitingPods, d.timeout)
+		setTimeout(template, v1alpha1.PhaseDraining, d.timeout)
+	}
+	if !reflect.ValueOf(spec).IsZero() {
+		template.Drain = &spec
+	}
+	return nil
+}

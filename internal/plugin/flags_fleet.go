@@ -1,0 +1,84 @@
+package plugin
+
+import (
+	"errors"
+	"regexp"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/window"
+)
+
+var (
+	limitSyntax  = regexp.MustCompile(`^([1-9][0-9]{0,3}|10000|(100|[1-9][0-9]?)%)$`)
+	windowSyntax = regexp.MustCompile(`^\s*(.+?)\s+for\s+(\S+)(?:\s+in\s+(\S+))?\s*$`)
+)
+
+// fleetFlags are those that only a request has.
+type fleetFlags struct {
+	set   *pflag.FlagSet
+	spec  v1alpha1.NodeOperationRequestSpec
+	after []string
+}
+
+func (f *fleetFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
+	f.set = pflag.NewFlagSet("fleet", pflag.ContinueOnError)
+	f.set.SortFlags = false
+	limit := func(field **intstr.IntOrString, name, usage string) {
+		f.set.Func(name, usage, func(text string) error {
+			if !limitSyntax.MatchString(text) {
+				return errors.New("it takes a count from 1 to 10000, or a percentage from 1% to 100%")
+			}
+			*field = new(intstr.Parse(text))
+			return nil
+		})
+	}
+	limit(&f.spec.Concurrency, "concurrency", "How many run at once, as a `count` or a percentage (default 1)")
+	limit(&f.spec.MaxUnavailable, "max-unavailable", "How many of the nodes may be out of service, as a `count` or a percentage")
+	f.set.Int32Var(&f.spec.MaxFailures, "max-failures", 0, "How many may fail before the rest are halted")
+	f.set.StringVar((*string)(&f.spec.GroupBy), "group-by", "", "Node `label` whose values are the groups")
+	limit(&f.spec.ConcurrencyPerGroup, "concurrency-per-group", "How many run at once in a group, as a `count` or a percentage")
+	f.set.BoolVar(&f.spec.OneGroupAtATime, "one-group-at-a-time", false, "Finish each group before starting the next")
+	f.set.Func("window", "When operations may start, as \"`CRON` for TIME [in ZONE]\"", f.addWindow)
+	f.set.StringSliceVar(&f.after, "after", nil, "Start once these `requests` have succeeded")
+	f.set.BoolVar(&f.spec.SkipMissing, "skip-missing", false, "Go on without the named nodes that do not exist")
+	if kind != v1alpha1.Join {
+		f.set.BoolVar(&f.spec.SteerPods, "steer-pods", false, "Steer evicted pods away from the nodes that wait their turn")
+	}
+	cmd.Flags().AddFlagSet(f.set)
+}
+
+func (f *fleetFlags) addWindow(text string) error {
+	parts := windowSyntax.FindStringSubmatch(text)
+	if parts == nil {
+		return errors.New(`write it as in "0 2 * * 6 for 4h in Europe/Berlin"`)
+	}
+	length, err := parseDuration(parts[2])
+	if err != nil {
+		return err
+	}
+	f.spec.Windows = append(f.spec.Windows, v1alpha1.Window{Schedule: parts[1], Duration: durationOf(length), TimeZone: parts[3]})
+	_, err = window.Parse(f.spec.Windows)
+	return err
+}
+
+// given returns the name of one of the flags that was given, if any was.
+func (f *fleetFlags) given() (name string) {
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			name = flag.Name
+		}
+	})
+	return name
+}
+
+func (f *fleetFlags) build() (v1alpha1.NodeOperationRequestSpec, error) {
+	f.spec.After = convert[v1alpha1.ObjectName](f.after)
+	if f.spec.GroupBy == "" && (f.spec.OneGroupAtATime || f.spec.ConcurrencyPerGroup != nil) {
+		return f.spec, errors.New("--one-group-at-a-time and --concurrency-per-group need --group-by")
+	}
+	return f.spec, nil
+}

@@ -1,0 +1,141 @@
+package plugin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// templateFlags say what is done to each target.
+type templateFlags struct {
+	kind             v1alpha1.OperationType
+	specFile, reason string
+	timeouts         map[string]string
+	approvals        []string
+
+	drain drainFlags
+
+	podTemplate, version string
+	reboot, surge        bool
+}
+
+func (t *templateFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
+	t.kind = kind
+	flags := cmd.Flags()
+	switch kind {
+	case v1alpha1.Upgrade:
+		flags.StringVar(&t.podTemplate, "template", "", "`Name` of the PodTemplate to run on each node")
+		flags.StringVar(&t.version, "version", "", "`Version` that the kubelet must report afterwards")
+		flags.BoolVar(&t.reboot, "reboot", false, "Require a new boot ID afterwards")
+	case v1alpha1.Cycle:
+		flags.BoolVar(&t.surge, "surge", true, "Bring the new machine into service before draining the old")
+	}
+	flags.StringVar(&t.reason, "reason", "", "Why, as `text` for whoever looks later")
+	if kind != v1alpha1.Join {
+		t.drain.register(cmd, kind)
+	}
+	flags.StringToStringVar(&t.timeouts, "phase-timeout", nil, "Timeout of a phase, as `PHASE=TIME`")
+	flags.StringArrayVar(&t.approvals, "approval", nil, "Wait for \"approve\" at a hook point, as `NAME[=POINT]` (default BeforeStart)")
+	flags.StringVar(&t.specFile, "spec", "", "YAML `file` with what flags cannot say, such as hooks: a spec with no target")
+}
+
+func (t *templateFlags) build(flags *pflag.FlagSet) (template v1alpha1.OperationTemplate, err error) {
+	if template, err = t.readSpec(); err != nil {
+		return template, fmt.Errorf("--spec: %w", err)
+	}
+	override(flags, "reason", &template.Reason, t.reason)
+	if t.kind != v1alpha1.Join {
+		if err := t.drain.apply(&template, flags); err != nil {
+			return template, err
+		}
+	}
+	for phase, text := range t.timeouts {
+		timeout, err := parseDuration(text)
+		if err != nil {
+			return template, fmt.Errorf("--phase-timeout %s: %w", phase, err)
+		}
+		setTimeout(&template, v1alpha1.Phase(phase), timeout)
+	}
+	for _, approval := range t.approvals {
+		name, point, _ := strings.Cut(approval, "=")
+		template.Hooks = append(template.Hooks, v1alpha1.Hook{Name: name, At: cmp.Or(v1alpha1.HookPoint(point), v1alpha1.BeforeStart), Approval: &v1alpha1.ApprovalHook{}})
+	}
+	if flags.Changed("surge") {
+		template.Cycle = &v1alpha1.CycleSpec{Surge: &t.surge}
+	}
+	if t.kind == v1alpha1.Upgrade {
+		return template, t.applyUpgrade(&template, flags)
+	}
+	return template, nil
+}
+
+func (t *templateFlags) readSpec() (template v1alpha1.OperationTemplate, err error) {
+	if t.specFile != "" {
+		content, err := os.ReadFile(t.specFile)
+		if err != nil {
+			return template, err
+		}
+		if err := yaml.UnmarshalStrict(content, &template); err != nil {
+			return template, fmt.Errorf("%s must hold the fields of an operation's spec, with no target: %w", t.specFile, err)
+		}
+	}
+	if template.Type = cmp.Or(template.Type, t.kind); template.Type != t.kind {
+		return template, fmt.Errorf("%s is for a %s, and this is a %s", t.specFile, template.Type, t.kind)
+	}
+	return template, nil
+}
+
+func (t *templateFlags) applyUpgrade(template *v1alpha1.OperationTemplate, flags *pflag.FlagSet) error {
+	upgrade := cmp.Or(template.Upgrade, &v1alpha1.UpgradeSpec{})
+	override(flags, "template", &upgrade.Template, v1alpha1.ObjectName(t.podTemplate))
+	override(flags, "reboot", &upgrade.Reboot, t.reboot)
+	override(flags, "version", &upgrade.Version, "v"+strings.TrimPrefix(t.version, "v"))
+	template.Upgrade = upgrade
+	if upgrade.Template == "" {
+		return errors.New("--template is required: the name of a PodTemplate in the controller's namespace")
+	}
+	return nil
+}
+
+// override sets a field only if its flag was given, so that a default does not undo --spec.
+func override[T any](flags *pflag.FlagSet, name string, field *T, value T) {
+	if flags.Changed(name) {
+		*field = value
+	}
+}
+
+func setTimeout(template *v1alpha1.OperationTemplate, phase v1alpha1.Phase, timeout time.Duration) {
+	if template.Timeouts == nil {
+		template.Timeouts = map[v1alpha1.Phase]v1alpha1.Duration{}
+	}
+	template.Timeouts[phase] = durationOf(timeout)
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf("%q is not a positive duration in h, m or s, such as 90s or 2h30m", text)
+	}
+	return d, nil
+}
+
+// durationOf writes 1h where Go writes 1h0m0s.
+func durationOf(d time.Duration) v1alpha1.Duration {
+	text := max(d.Round(time.Millisecond), time.Millisecond).String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return v1alpha1.Duration(text)
+}

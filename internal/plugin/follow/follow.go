@@ -1,0 +1,236 @@
+// Package follow shows an operation or a request until it ends: as a live view
+// on a terminal, and as a line for each change anywhere else.
+package follow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
+	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
+	"github.com/nodeops-dev/nodeops/internal/plugin/view"
+)
+
+const (
+	frameInterval = 100 * time.Millisecond
+	leaseInterval = 5 * time.Second
+	// With these, a frame fits 24 rows.
+	fewPhases, fewOperations = 5, 10
+)
+
+// ErrUnanswered means that no controller has looked at the subject.
+var ErrUnanswered = errors.New("no controller has answered")
+
+type follower struct {
+	cluster *cluster.Cluster
+	screen  *screen.Screen
+
+	subject  cluster.Subject
+	children map[types.UID]*v1alpha1.NodeOperation
+	leader   cluster.Leader
+	// lost is why the server cannot be watched just now.
+	lost error
+
+	// said is the last line that was printed for each object, and noticed the last notice.
+	said    map[types.UID]string
+	noticed string
+}
+
+// Follow returns the subject once it has ended, or needs a person to go on. It
+// gives up if that long passes with neither an answer nor a sign of a controller.
+func Follow(ctx context.Context, c *cluster.Cluster, s *screen.Screen, subject cluster.Subject, patience time.Duration) (cluster.Subject, error) {
+	f := &follower{cluster: c, screen: s, subject: subject, children: map[types.UID]*v1alpha1.NodeOperation{}, said: map[types.UID]string{}}
+	err := f.run(ctx, patience)
+	if ended(f.subject) && subject.Request != nil {
+		f.catchUp(ctx)
+	}
+	if s.Live() {
+		s.Print(f.page(0))
+	}
+	return f.subject, err
+}
+
+func (f *follower) run(ctx context.Context, patience time.Duration) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var own, children <-chan news
+	if byName := (client.MatchingFields{metav1.ObjectNameField: f.subject.Name()}); f.subject.Operation != nil {
+		own = feed(ctx, f.cluster, &v1alpha1.NodeOperationList{}, byName)
+	} else {
+		own = feed(ctx, f.cluster, &v1alpha1.NodeOperationRequestList{}, byName)
+		children = feed(ctx, f.cluster, &v1alpha1.NodeOperationList{}, StartedChildren(f.subject.Request)...)
+	}
+	leaders, frames := f.leaders(ctx), time.NewTicker(frameInterval)
+	defer frames.Stop()
+	for started, leaseRead := time.Now(), false; !ended(f.subject); {
+		var err error
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case n := <-own:
+			err = f.hearOwn(n)
+		case n := <-children:
+			err = f.hearChildren(n)
+		case f.leader = <-leaders:
+			leaseRead = true
+		case <-frames.C:
+			if f.subject.Unanswered() && leaseRead && f.leader.Pod == "" && f.lost == nil && time.Since(started) > patience {
+				return ErrUnanswered
+			}
+			f.draw()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// StartedChildren selects a request's operations, without the thousands that may be queued.
+func StartedChildren(request *v1alpha1.NodeOperationRequest) []client.ListOption {
+	return []client.ListOption{
+		client.MatchingLabels{v1alpha1.RequestLabel: request.Name},
+		client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("status.phase", string(v1alpha1.PhasePending))},
+	}
+}
+
+func ended(subject cluster.Subject) bool {
+	request := subject.Request
+	if request == nil {
+		return subject.Status().Phase.Finished()
+	}
+	status, cancelled := &request.Status, request.Spec.Cancel || request.DeletionTimestamp != nil
+	if !cancelled && status.Failed > 0 && status.ObservedRetry < request.Spec.Retry {
+		return false
+	}
+	halted := status.Phase == v1alpha1.PhaseHalted && status.Running == 0 && status.ObservedGeneration == request.Generation && !cancelled
+	return halted || status.Phase.Finished()
+}
+
+func (f *follower) leaders(ctx context.Context) <-chan cluster.Leader {
+	out := make(chan cluster.Leader)
+	go func() {
+		for ctx.Err() == nil {
+			select {
+			case out <- f.cluster.Leader(ctx):
+				time.Sleep(leaseInterval)
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return out
+}
+
+func (f *follower) hearOwn(n news) error {
+	if final(n.err) {
+		return n.err
+	}
+	if f.lost = n.err; n.err != nil {
+		return nil
+	}
+	gone := len(n.objects) == 0 || n.objects[0].(client.Object).GetUID() != f.subject.Object().GetUID()
+	if !gone {
+		f.subject.Operation, _ = n.objects[0].(*v1alpha1.NodeOperation)
+		f.subject.Request, _ = n.objects[0].(*v1alpha1.NodeOperationRequest)
+	}
+	if f.subject.Operation != nil {
+		f.say(f.subject.Object(), f.subject.Operation.Spec.TargetName(), f.subject.Status())
+	}
+	if (gone || n.deleted) && !ended(f.subject) {
+		return fmt.Errorf("%s was deleted before it was seen to end", f.subject)
+	}
+	return nil
+}
+
+func (f *follower) hearChildren(n news) error {
+	if final(n.err) {
+		return n.err
+	}
+	if n.listed {
+		clear(f.children)
+	}
+	for _, object := range n.objects {
+		child := object.(*v1alpha1.NodeOperation)
+		// An earlier request of this name may have left operations with the same label.
+		if owner := child.Request(); n.deleted || owner == nil || owner.UID != f.subject.Request.UID {
+			delete(f.children, child.UID)
+			continue
+		}
+		f.children[child.UID] = child
+		f.say(child, child.Spec.TargetName(), &child.Status.PhaseStatus)
+	}
+	return nil
+}
+
+// catchUp reads the children once more, since their watch may be behind the request's.
+func (f *follower) catchUp(ctx context.Context) {
+	var list v1alpha1.NodeOperationList
+	if f.cluster.List(ctx, &list, StartedChildren(f.subject.Request)...) == nil {
+		n := news{listed: true}
+		for i := range list.Items {
+			n.objects = append(n.objects, &list.Items[i])
+		}
+		_ = f.hearChildren(n) // it has no error to pass on
+	}
+	f.say(f.subject.Request, f.subject.Name(), f.subject.Status())
+}
+
+func (f *follower) say(object client.Object, name string, status *v1alpha1.PhaseStatus) {
+	now := time.Now()
+	if summary := view.Summary(status, now); !f.screen.Live() && status.ObservedGeneration > 0 && f.said[object.GetUID()] != summary {
+		f.said[object.GetUID()] = summary
+		f.screen.Linef(screen.Plain, "%s %s %s", now.Format(time.TimeOnly), name, summary)
+	}
+}
+
+func (f *follower) notice() string {
+	switch {
+	case f.lost != nil:
+		return "Trying again: " + f.cluster.Explain(f.lost).Error()
+	case f.leader.Lapsed && !f.subject.Unanswered():
+		return "Waiting, because " + f.cluster.NoController()
+	}
+	return ""
+}
+
+func (f *follower) draw() {
+	notice := f.notice()
+	if !f.screen.Live() {
+		if f.subject.Request != nil {
+			f.say(f.subject.Request, f.subject.Name(), f.subject.Status())
+		}
+		if notice != f.noticed && notice != "" {
+			f.screen.Linef(screen.Plain, "%s %s", time.Now().Format(time.TimeOnly), notice)
+		}
+		f.noticed = notice
+		return
+	}
+	page, tone := f.page(fewPhases), screen.Faint
+	if notice != "" {
+		tone = screen.Warning
+	}
+	page.Gap()
+	page.Textf(tone, 0, "%s", cmp.Or(notice, "Ctrl-C stops watching, and leaves it running."))
+	f.screen.Draw(page)
+}
+
+func (f *follower) page(phases int) *screen.Page {
+	page := f.screen.Page()
+	if f.subject.Operation != nil {
+		view.Operation(page, f.subject.Operation, phases, time.Now())
+	} else {
+		view.Request(page, f.subject.Request, slices.Collect(maps.Values(f.children)), fewOperations, time.Now())
+	}
+	return page
+}

@@ -1,0 +1,157 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	utilrand "k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
+	"github.com/nodeops-dev/nodeops/internal/plugin/names"
+)
+
+// order is what to do, to which targets and within which limits. The commands
+// that start operations and plan share it, so a plan is of the very same object.
+type order struct {
+	files    []string
+	selector string
+	pool     string
+	count    int32
+	expect   bool
+
+	template templateFlags
+	fleet    fleetFlags
+}
+
+func (o *order) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVarP(&o.selector, "selector", "l", "", "Choose the nodes by label `selector`")
+	flags.StringArrayVarP(&o.files, "filename", "f", nil, "Read node names from a `file`, or with - from standard input")
+	if kind == v1alpha1.Join {
+		flags.StringVar(&o.pool, "pool", "", "Add machines to the provider's pool of this `name`")
+		flags.Int32Var(&o.count, "count", 1, "How many machines to add to the pool")
+		flags.BoolVar(&o.expect, "expect", false, "Wait for named nodes that have yet to register")
+	}
+	o.template.register(cmd, kind)
+	o.fleet.register(cmd, kind)
+}
+
+// subject returns the object that the command line asks for. It does not ask the cluster.
+func (a *app) subject(cmd *cobra.Command, o *order, arguments []string) (cluster.Subject, error) {
+	if err := o.checkTargets(cmd.Flags(), arguments); err != nil {
+		return cluster.Subject{}, err
+	}
+	spec, err := o.fleet.build()
+	if err != nil {
+		return cluster.Subject{}, err
+	}
+	if spec.Template, err = o.template.build(cmd.Flags()); err != nil {
+		return cluster.Subject{}, err
+	}
+	switch {
+	case cmd.Flags().Changed("selector"):
+		if spec.NodeSelector, err = parseSelector(o.selector); err != nil {
+			err = fmt.Errorf("--selector: %w", err)
+		}
+	case o.pool != "":
+		spec.Template.Pool, spec.Count = o.pool, o.count
+	default:
+		spec.Nodes, err = a.readNames(cmd.Context(), arguments, o.files)
+	}
+	if err != nil {
+		return cluster.Subject{}, err
+	}
+	if lone := len(spec.Nodes) == 1 || spec.Count == 1; !lone || o.fleet.given() != "" {
+		request := &v1alpha1.NodeOperationRequest{Spec: spec}
+		request.Name = newName(spec.Template.Type, "")
+		return cluster.Subject{Request: request}, nil
+	}
+	op := &v1alpha1.NodeOperation{Spec: v1alpha1.NodeOperationSpec{OperationTemplate: spec.Template}}
+	if len(spec.Nodes) == 1 {
+		op.Spec.Node = spec.Nodes[0]
+	}
+	op.Name = newName(op.Spec.Type, string(op.Spec.Node))
+	return cluster.Subject{Operation: op}, nil
+}
+
+func (o *order) checkTargets(flags *pflag.FlagSet, arguments []string) error {
+	var ways []string
+	if len(arguments)+len(o.files) > 0 {
+		ways = append(ways, "node names")
+	}
+	for _, name := range []string{"selector", "pool"} {
+		if flags.Changed(name) {
+			ways = append(ways, "--"+name)
+		}
+	}
+	switch {
+	case len(ways) == 0:
+		return errors.New("name the nodes, or choose them with -l SELECTOR or -f FILE")
+	case len(ways) > 1:
+		return fmt.Errorf("%s cannot be used together", strings.Join(ways, " and "))
+	case flags.Changed("count") && (o.pool == "" || o.count < 1):
+		return errors.New("--count must be at least 1, and needs --pool")
+	}
+	return nil
+}
+
+func (a *app) readNames(ctx context.Context, arguments, files []string) ([]v1alpha1.ObjectName, error) {
+	var all []string
+	for _, argument := range arguments {
+		if argument == "-" {
+			files = append(files, argument)
+			continue
+		}
+		parsed, err := names.Parse(argument)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, parsed...)
+	}
+	for _, file := range files {
+		read, err := interruptibly(ctx, func() ([]string, error) { return a.readNameFile(file) })
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, read...)
+	}
+	if all = names.Unique(all); len(all) == 0 {
+		return nil, errors.New("the list of nodes is empty")
+	}
+	return convert[v1alpha1.ObjectName](all), nil
+}
+
+func (a *app) readNameFile(path string) ([]string, error) {
+	var in io.Reader
+	if path == "-" {
+		in, path = a.streams.In, "standard input"
+	} else {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		in = file
+	}
+	read, err := names.Read(in)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return read, nil
+}
+
+// newName is made here and not by generateName, so that a dry run's output can be applied.
+func newName(kind v1alpha1.OperationType, target string) string {
+	host, _, _ := strings.Cut(target, ".")
+	stem := strings.ToLower(string(kind)) + "-" + cmp.Or(host, "nodes")
+	return strings.TrimRight(stem[:min(len(stem), 40)], "-") + "-" + utilrand.String(5)
+}

@@ -1,0 +1,76 @@
+package plugin
+
+import "github.com/nodeops-dev/nodeops/api/v1alpha1"
+
+// verb is the command for one type of operation.
+type verb struct {
+	kind                 v1alpha1.OperationType
+	aliases              []string
+	short, long, example string
+}
+
+const aboutTargets = `
+
+One target makes a NodeOperation. Several, a selector, or a flag that limits a
+fleet make a NodeOperationRequest. The command follows it to its end, and exits
+with 0 only if it succeeds. Ctrl-C leaves it running.`
+
+var verbs = []verb{{
+	kind:  v1alpha1.Drain,
+	short: "Empty nodes, and keep them out of service",
+	long: `Cordon nodes and evict their pods, within the pods' budgets. A drained node
+stays cordoned until "kubectl nodeops return". The flags of kubectl drain work
+here too, or say what to use instead.`,
+	example: `  # Drain one node
+  kubectl nodeops drain worker-1 --reason "replace a disk"
+
+  # Let the CI jobs finish first, and roll back after half an hour
+  kubectl nodeops drain worker-1 --wait-for app=ci-runner --timeout 30m
+
+  # Drain the nodes in a file, two at a time
+  kubectl nodeops drain -f rack-12.txt --concurrency 2`,
+}, {
+	kind:  v1alpha1.Upgrade,
+	short: "Drain nodes, run a Job on each, and return them",
+	long: `Drain each node, run a PodTemplate from the controller's namespace on it, wait
+for the proof that it worked, and return the node to service.`,
+	example: `  # Upgrade a pool, one zone after the other
+  kubectl nodeops upgrade -l pool=workers --template apt-upgrade \
+    --version v1.34.3 --group-by topology.kubernetes.io/zone \
+    --one-group-at-a-time
+
+  # Reboot a node on Saturday night
+  kubectl nodeops upgrade worker-1 --template reboot --reboot \
+    --window "0 2 * * 6 for 4h in Europe/Berlin"`,
+}, {
+	kind:  v1alpha1.Cycle,
+	short: "Replace nodes with new machines",
+	long:  `Bring a new machine into service, drain the old node, and terminate its machine.`,
+	example: `  # Replace a tenth of a pool at a time
+  kubectl nodeops cycle -l pool=workers --concurrency 10%
+
+  # Terminate first, where there is no room for one more machine
+  kubectl nodeops cycle gpu-3 --surge=false --yes`,
+}, {
+	kind:  v1alpha1.Decommission,
+	short: "Drain nodes, and remove them for good",
+	long:  `Drain each node, terminate its machine, and delete its Node.`,
+	example: `  # Remove two nodes
+  kubectl nodeops decommission worker-7 worker-8
+
+  # Have a second person approve, once the node is empty
+  kubectl nodeops decommission worker-7 --approval sre=BeforeTerminate`,
+}, {
+	kind: v1alpha1.Join, aliases: []string{"return"},
+	short: "Add nodes, or return drained ones (also: return)",
+	long: `Bring nodes into service: drained or failed ones, whose hold is released, new
+machines from a pool of the provider, or nodes that are about to register.`,
+	example: `  # Return a drained node
+  kubectl nodeops return worker-1
+
+  # Add three machines
+  kubectl nodeops join --pool workers --count 3
+
+  # Wait for a node that is being installed
+  kubectl nodeops join metal-42 --expect`,
+}}

@@ -1,0 +1,132 @@
+// Package view lays out operations and requests, for the live view and for explain.
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
+)
+
+const barCells = 20
+
+// Age words a length of time as kubectl does. A server's clock may be ahead of ours.
+func Age(d time.Duration) string { return duration.HumanDuration(max(d, 0)) }
+
+// Tone returns the tone of a status.
+func Tone(status *v1alpha1.PhaseStatus, now time.Time) screen.Tone {
+	switch {
+	case status.Phase == v1alpha1.PhaseSucceeded:
+		return screen.Good
+	case status.Phase == v1alpha1.PhaseFailed, status.Phase == v1alpha1.PhaseHalted, status.IsStuck(now):
+		return screen.Bad
+	case status.Cause != nil, status.PausedAt != nil:
+		return screen.Warning
+	}
+	return screen.Plain
+}
+
+// Phase returns the phase, and says if it is stuck.
+func Phase(status *v1alpha1.PhaseStatus, now time.Time) string {
+	phase := string(cmp.Or(status.Phase, v1alpha1.PhasePending))
+	if status.IsStuck(now) {
+		return phase + " (stuck)"
+	}
+	return phase
+}
+
+// Why joins a reason and its message.
+func Why(reason v1alpha1.Reason, message string) string {
+	if reason == "" || message == "" {
+		return string(reason) + message
+	}
+	return string(reason) + ": " + message
+}
+
+// Summary is a status in one line. It has no time in it, so it changes only with the status.
+func Summary(status *v1alpha1.PhaseStatus, now time.Time) string {
+	return strings.Join(strings.Fields(Phase(status, now)+" "+status.Progress+" "+Why(status.Reason, status.Message)), " ")
+}
+
+// Elapsed is how long it has run, or ran, or has waited to start.
+func Elapsed(status *v1alpha1.PhaseStatus, created, now time.Time) string {
+	if status.StartedAt != nil {
+		created = status.StartedAt.Time
+	}
+	if status.FinishedAt != nil {
+		now = status.FinishedAt.Time
+	}
+	return Age(now.Sub(created))
+}
+
+func bar(progress string) string {
+	var done, total int
+	if _, err := fmt.Sscanf(progress, "%d/%d", &done, &total); err != nil || total <= 0 || done < 0 || done > total {
+		return ""
+	}
+	full := int(float64(done) / float64(total) * barCells)
+	return fmt.Sprintf("[%s%s] %s", strings.Repeat("#", full), strings.Repeat("-", barCells-full), progress)
+}
+
+// Operation adds an operation's timeline and what it waits for. Of the phases
+// that are over, it shows at most the last few; zero shows all.
+func Operation(page *screen.Page, op *v1alpha1.NodeOperation, few int, now time.Time) {
+	status := &op.Status
+	page.Table(0, screen.NewRow(screen.Strong, string(op.Spec.Type), op.Spec.TargetName(),
+		Phase(&status.PhaseStatus, now), Elapsed(&status.PhaseStatus, op.CreationTimestamp.Time, now)))
+	rows := timeline(op, now)
+	if hidden := len(rows) - few - 1; few > 0 && hidden > 0 {
+		rows = rows[hidden:]
+	}
+	page.Table(2, rows...)
+	if why := Why(status.Reason, status.Message); why != "" {
+		page.Gap()
+		page.Textf(Tone(&status.PhaseStatus, now), 2, "%s", why)
+	}
+	rows = nil
+	for _, blocker := range status.Blockers {
+		rows = append(rows, screen.NewRow(screen.Plain, strings.ToLower(blocker.Kind), path.Join(blocker.Namespace, blocker.Name),
+			string(blocker.Reason), strings.Join(blocker.By, ",")))
+	}
+	page.Table(4, rows...)
+	for _, leftover := range status.Leftovers {
+		page.Textf(screen.Bad, 2, "Left over: %s %s %s", leftover.Kind, leftover.Name, leftover.Message)
+	}
+}
+
+func timeline(op *v1alpha1.NodeOperation, now time.Time) (rows []screen.Row) {
+	status := &op.Status
+	entries := append([]v1alpha1.PhaseEntry{{Phase: v1alpha1.PhasePending, StartedAt: op.CreationTimestamp}}, status.History...)
+	for i, entry := range entries {
+		row := screen.NewRow(Tone(&status.PhaseStatus, now), entry.StartedAt.Local().Format(time.TimeOnly), string(entry.Phase))
+		switch cause := status.Cause; {
+		case i < len(entries)-1:
+			row.Tone, row.Cells = screen.Faint, append(row.Cells, Age(entries[i+1].StartedAt.Sub(entry.StartedAt.Time)))
+			if cause != nil && cause.Phase == entry.Phase {
+				row.Tone, row.Cells = screen.Warning, append(row.Cells, cause.Event)
+			}
+		case !entry.Phase.Finished():
+			row.Cells = append(row.Cells, Age(now.Sub(entry.StartedAt.Time)), strings.TrimSpace(bar(status.Progress)+"  "+clock(&status.PhaseStatus, now)))
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func clock(status *v1alpha1.PhaseStatus, now time.Time) string {
+	switch {
+	case status.PausedAt != nil:
+		return "paused"
+	case status.Deadline == nil:
+		return ""
+	case now.After(status.Deadline.Time):
+		return "overdue"
+	}
+	return Age(status.Deadline.Sub(now)) + " left"
+}

@@ -1,0 +1,61 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
+	"github.com/nodeops-dev/nodeops/internal/plugin/follow"
+	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
+)
+
+const wantSuccess = v1alpha1.PhaseSucceeded
+
+// unansweredError holds the subject as it was last seen.
+type unansweredError struct {
+	subject cluster.Subject
+	where   string
+}
+
+func (e *unansweredError) Error() string {
+	return fmt.Sprintf("no controller has answered %s; look for one with %s", e.subject, e.where)
+}
+
+// follow shows the subject until it ends, and returns an error unless that is in the wanted phase.
+func (a *app) follow(ctx context.Context, format *output, subject cluster.Subject, want v1alpha1.Phase) error {
+	commentary := a.commentary(format)
+	subject, err := follow.Follow(ctx, a.cluster, commentary, subject, a.patience)
+	switch {
+	case errors.Is(err, follow.ErrUnanswered):
+		return &unansweredError{subject: subject, where: a.cluster.InController("get", "pods")}
+	case err != nil && ctx.Err() != nil:
+		a.leave(subject, want)
+		return exitInterrupted
+	case err != nil:
+		return err
+	case format.forPrograms():
+		if err := format.printSubject(a.streams.Out, subject); err != nil {
+			return err
+		}
+	}
+	if phase := subject.Status().Phase; phase != want {
+		return fmt.Errorf("%s is %s; for why and what to do: %s", subject, phase, a.cluster.Nodeops("explain", subject.Name()))
+	}
+	if op := subject.Operation; op != nil && op.Spec.Type == v1alpha1.Drain && op.Spec.Node != "" && want == wantSuccess {
+		commentary.Linef(screen.Plain, "To return it to service: %s", a.cluster.Nodeops("return", string(op.Spec.Node)))
+	}
+	return nil
+}
+
+func (a *app) leave(subject cluster.Subject, want v1alpha1.Phase) {
+	page := &screen.Page{}
+	page.Linef(screen.Plain, "")
+	page.Linef(screen.Strong, "Stopped watching. It is still running in the cluster.")
+	page.Linef(screen.Plain, "  %s", a.cluster.Nodeops("watch", subject.Name()))
+	if want == wantSuccess && (subject.Operation == nil || !subject.Operation.Status.Committed) {
+		page.Linef(screen.Plain, "  %s", a.cluster.Nodeops("cancel", subject.Name()))
+	}
+	a.errOut.Print(page)
+}
