@@ -109,10 +109,8 @@ func (s *step[P, S]) handle(ctx context.Context, row Row[P, S]) error {
 	case err != nil:
 		return err
 	case s.checking(row) && outcome.Fires(Done):
-		// Committing after the deadline would start the act only to time out on it.
-		if Overdue(ctx) {
-			s.State.enter(row.Phase, s.stamp())
-		}
+		// The act gets the whole timeout, or a slow check would start it only to time out on it.
+		s.State.enter(row.Phase, s.stamp())
 		s.State.Committed, s.Again = true, true
 	case outcome.verdict == fire:
 		return s.fire(ctx, outcome.event, outcome.report)
