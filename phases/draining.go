@@ -87,7 +87,7 @@ func (h *handlers) evict(ctx context.Context, op *Operation, stock *stock) (fsm.
 		case verdict.Order > turn:
 			blockers = append(blockers, drain.Blocker(pod, v1alpha1.ReasonEvictionOrder, "waits for pods of a lower order"))
 		case verdict.Controller && !h.fitsElsewhere(ctx, pod):
-			blockers = append(blockers, strandedController(pod))
+			blockers = append(blockers, stock.strandedController(op, pod))
 		default:
 			candidates = append(candidates, eviction.Candidate{Pod: pod, Budgets: budgets.Of(pod)})
 		}
@@ -156,6 +156,8 @@ func (h *handlers) fitsElsewhere(ctx context.Context, pod *corev1.Pod) bool {
 	})
 }
 
-func strandedController(pod *corev1.Pod) v1alpha1.Blocker {
+func (s *stock) strandedController(op *Operation, pod *corev1.Pod) v1alpha1.Blocker {
+	// No other node's news wakes this operation.
+	s.wakeBy(op, op.Now.Add(poll))
 	return drain.Blocker(pod, v1alpha1.ReasonControllerPod, "it is this controller, and no other node could run it")
 }

@@ -43,7 +43,7 @@ func (h *handlers) force(ctx context.Context, op *Operation, node *corev1.Node) 
 		case verdict.Controller && len(stock.leaving) > 1:
 			blockers = append(blockers, drain.Blocker(pod, v1alpha1.ReasonEvictionOrder, "it is this controller, and goes last"))
 		case verdict.Controller && !h.fitsElsewhere(ctx, pod):
-			blockers = append(blockers, strandedController(pod))
+			blockers = append(blockers, stock.strandedController(op, pod))
 		default:
 			blockers = append(blockers, stopping(pod))
 			errs = append(errs, h.deletePod(ctx, pod, op.drainSpec().GracePeriodSeconds))

@@ -6,16 +6,13 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/drain"
-	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/nodes"
 	"github.com/nodeops-dev/nodeops/internal/text"
 )
@@ -32,6 +29,10 @@ type stock struct {
 	unsaved bool
 	// wakeAt is when something changes that no watch will tell of.
 	wakeAt time.Time
+
+	// What this pass has already asked the server, about pods that are newer than the cordon.
+	nodeConfirmed bool
+	namesNode     map[types.UID]bool
 }
 
 func (h *handlers) policy(op *Operation) (*drain.Policy, error) {
@@ -63,14 +64,14 @@ func (h *handlers) takeStock(ctx context.Context, op *Operation, node *corev1.No
 	if err != nil {
 		return nil, err
 	}
-	s := &stock{node: node}
+	s := &stock{node: node, namesNode: map[types.UID]bool{}}
 	op.Drain.Returned = nil
 	for _, verdict := range policy.Leaving(pods, op.Now) {
 		pod := verdict.Pod
 		if h.fencedOff(op, s, pod) {
 			continue
 		}
-		returned, err := h.returned(ctx, op, pod)
+		returned, err := h.returned(ctx, op, s, pod)
 		if err != nil {
 			return nil, err
 		}
@@ -83,7 +84,7 @@ func (h *handlers) takeStock(ctx context.Context, op *Operation, node *corev1.No
 		if verdict.Action == drain.Wait && op.Drain.WaitExpired {
 			verdict.Action, verdict.Order = drain.Evict, 0
 		}
-		s.unsaved = note(op, pod) || s.unsaved
+		s.noteDisplaced(op, pod)
 		s.leaving = append(s.leaving, verdict)
 	}
 	remaining := int32(len(s.leaving))
@@ -103,76 +104,12 @@ func (h *handlers) fencedOff(op *Operation, s *stock, pod *corev1.Pod) bool {
 	return !op.Now.Before(graceEnd)
 }
 
-// returned reports whether the pod came back past the cordon after its
-// predecessor's eviction. Evicting it too would never end.
-func (h *handlers) returned(ctx context.Context, op *Operation, pod *corev1.Pod) (bool, error) {
-	if pod.DeletionTimestamp != nil {
-		return false, nil
-	}
+// noteDisplaced records the pod's workload, which could not be learnt once the pod is gone.
+func (s *stock) noteDisplaced(op *Operation, pod *corev1.Pod) {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner != nil && comesBack(pod) {
-		noted := op.Drain.Tolerating
-		sibling := func(p v1alpha1.ToleratingPod) bool { return p.OwnerUID == owner.UID }
-		itself := func(p v1alpha1.ToleratingPod) bool { return p.UID == pod.UID }
-		if slices.ContainsFunc(noted, itself) {
-			return false, nil
-		}
-		// Until the first stock is complete, Pods is zero and every pod is an original.
-		if op.Drain.Pods > 0 && slices.ContainsFunc(noted, sibling) {
-			return true, nil
-		}
+	if op.drainSpec().AwaitWorkloads && owner != nil && owner.APIVersion == "apps/v1" && (owner.Kind == "ReplicaSet" || owner.Kind == "StatefulSet") {
+		s.unsaved = addOnce(&op.Drain.Displaced, v1alpha1.Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}) || s.unsaved
 	}
-	if !pod.CreationTimestamp.After(op.Drain.CordonedAt.Time) {
-		return false, nil
-	}
-	// A pod made since the cordon may be on a namesake that the cache has yet to hear of.
-	if _, err := marks.Get(ctx, h.Live, *op.Target); err != nil || owner == nil {
-		return false, refuseIfGone(*op.Target, err)
-	}
-	return h.ownerNamesNode(ctx, pod.Namespace, owner)
-}
-
-func comesBack(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && (owner.Kind == "DaemonSet" || drain.ToleratesCordon(pod))
-}
-
-// ownerNamesNode reports whether the owner's template sets nodeName, which goes round the scheduler.
-func (h *handlers) ownerNamesNode(ctx context.Context, namespace string, owner *metav1.OwnerReference) (bool, error) {
-	var object client.Object
-	var template *corev1.PodTemplateSpec
-	switch owner.Kind {
-	case "ReplicaSet":
-		set := &appsv1.ReplicaSet{}
-		object, template = set, &set.Spec.Template
-	case "StatefulSet":
-		set := &appsv1.StatefulSet{}
-		object, template = set, &set.Spec.Template
-	case "Job":
-		job := &batchv1.Job{}
-		object, template = job, &job.Spec.Template
-	default:
-		return false, nil
-	}
-	if err := h.Live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: owner.Name}, object); client.IgnoreNotFound(err) != nil {
-		return false, fmt.Errorf("get %s %s/%s: %w", owner.Kind, namespace, owner.Name, err)
-	}
-	return template.Spec.NodeName != "", nil
-}
-
-// note records what could not be learnt once the pod is gone, and reports whether that was new.
-func note(op *Operation, pod *corev1.Pod) (added bool) {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return false
-	}
-	if comesBack(pod) {
-		added = addOnce(&op.Drain.Tolerating, v1alpha1.ToleratingPod{UID: pod.UID, OwnerUID: owner.UID})
-	}
-	if op.drainSpec().AwaitWorkloads && owner.APIVersion == "apps/v1" && (owner.Kind == "ReplicaSet" || owner.Kind == "StatefulSet") {
-		added = addOnce(&op.Drain.Displaced, v1alpha1.Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}) || added
-	}
-	return added
 }
 
 func addOnce[T comparable](list *[]T, item T) bool {
