@@ -16,8 +16,6 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/admission"
 	"github.com/nodeops-dev/nodeops/internal/fleet"
 	"github.com/nodeops-dev/nodeops/internal/freshness"
-	"github.com/nodeops-dev/nodeops/internal/marks"
-	"github.com/nodeops-dev/nodeops/internal/nodes"
 )
 
 // view is a snapshot for admission, and the cached objects that it was made from.
@@ -126,11 +124,7 @@ func (a *admitter) lookAtNodes(ctx context.Context, v *view, pending []*v1alpha1
 }
 
 func (v *view) addNode(node *corev1.Node) {
-	described := admission.Node{Ready: nodes.Ready(node), Cordoned: node.Spec.Unschedulable, ControlPlane: nodes.ControlPlane(node)}
-	if hold, held := marks.HoldOf(node); held {
-		described.Hold = &hold
-	}
-	v.Nodes[node.Name], v.nodeUIDs[node.Name] = described, node.UID
+	v.Nodes[node.Name], v.nodeUIDs[node.Name] = admission.NodeOf(node), node.UID
 }
 
 // lookAtRequests returns the UIDs of the requests that it has put in the view.
@@ -186,12 +180,7 @@ func lookAtWaiting(v *view, pending []*v1alpha1.NodeOperation, requests map[type
 				continue
 			}
 		}
-		if waiting.Node != "" {
-			waiting.Locks = append(waiting.Locks, admission.NodeLock(waiting.Node))
-		}
-		if v.Nodes[waiting.Node].ControlPlane {
-			waiting.Locks = append(waiting.Locks, admission.ControlPlaneLock)
-		}
+		waiting.Locks = append(waiting.Locks, v.NodeLocks(waiting.Node)...)
 		v.Waiting = append(v.Waiting, waiting)
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/marks"
 )
 
 // environment is what every reconciler works with.
@@ -33,8 +33,7 @@ func (e environment) frozen(ctx context.Context) (bool, error) {
 	if err := e.cache.Get(ctx, client.ObjectKey{Name: e.controller.Namespace}, &namespace, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 		return false, fmt.Errorf("get namespace %s: %w", e.controller.Namespace, err)
 	}
-	value, annotated := namespace.Annotations[v1alpha1.FrozenAnnotation]
-	return annotated && value != "false", nil
+	return marks.Frozen(&namespace), nil
 }
 
 // serverVersion asks at every call: a control plane is upgraded under a running controller.

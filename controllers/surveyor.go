@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +15,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/admission"
 	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/fleet"
 )
 
 const (
@@ -72,16 +72,7 @@ func (s *surveyor) take(ctx context.Context, op *v1alpha1.NodeOperation) (admiss
 	if err != nil {
 		return admission.Survey{}, err
 	}
-	survey := admission.Survey{
-		Last:   len(drain.Foresee(leaving, budgets)) > 0 || slices.ContainsFunc(leaving, func(v drain.Verdict) bool { return v.Controller }),
-		Demand: map[string]int{},
-	}
-	for _, verdict := range leaving {
-		for _, budget := range budgets.Of(verdict.Pod) {
-			survey.Demand[budget.Key()]++
-		}
-	}
-	return survey, nil
+	return fleet.Survey(leaving, budgets), nil
 }
 
 func (s *surveyor) allowances(ctx context.Context) (map[string]int, error) {
@@ -89,12 +80,7 @@ func (s *surveyor) allowances(ctx context.Context) (map[string]int, error) {
 	if err := s.cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("list budgets: %w", err)
 	}
-	allowances := make(map[string]int, len(list.Items))
-	for i := range list.Items {
-		budget := drain.Budget{PodDisruptionBudget: &list.Items[i]}
-		allowances[budget.Key()] = int(budget.Allowed())
-	}
-	return allowances, nil
+	return fleet.Allowances(list.Items), nil
 }
 
 // keepOnly forgets the surveys of operations that have ended.

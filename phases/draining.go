@@ -3,11 +3,9 @@ package phases
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
@@ -103,7 +101,7 @@ func explain(candidate eviction.Candidate, answer eviction.Answer) v1alpha1.Bloc
 	pod := candidate.Pod
 	switch answer.Result {
 	case eviction.Accepted, eviction.Gone:
-		return stopping(pod)
+		return drain.Stopping(pod)
 	case eviction.NamespaceTerminating:
 		return drain.Blocker(pod, v1alpha1.ReasonPodTerminating, "goes with its namespace, which is being deleted")
 	case eviction.BudgetRefused:
@@ -124,24 +122,12 @@ func explain(candidate eviction.Candidate, answer eviction.Answer) v1alpha1.Bloc
 	}
 }
 
-func stopping(pod *corev1.Pod) v1alpha1.Blocker {
-	return drain.Blocker(pod, v1alpha1.ReasonPodTerminating, "stopping")
-}
-
 // terminating explains a pod whose deletion has begun.
 func (s *stock) terminating(op *Operation, pod *corev1.Pod) v1alpha1.Blocker {
-	if nodes.Unreachable(s.node) {
-		return drain.Blocker(pod, v1alpha1.ReasonNodeUnreachable, fmt.Sprintf("node %s is unreachable, so nothing confirms that its pods have stopped", s.node.Name))
-	}
-	if len(pod.Finalizers) == 0 {
-		return stopping(pod)
-	}
-	// The kubelet sets the grace period to zero once the containers have stopped.
-	if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 && op.Now.Before(pod.DeletionTimestamp.Time) {
+	if len(pod.Finalizers) > 0 {
 		s.wakeBy(op, pod.DeletionTimestamp.Time)
-		return stopping(pod)
 	}
-	return drain.Blocker(pod, v1alpha1.ReasonFinalizer, "held by the finalizer "+text.Some(pod.Finalizers, 3), pod.Finalizers...)
+	return drain.Terminating(pod, s.node, op.Now)
 }
 
 // fitsElsewhere says no when it cannot tell: nobody would finish the operation

@@ -45,7 +45,7 @@ func (h *handlers) force(ctx context.Context, op *Operation, node *corev1.Node) 
 		case verdict.Controller && !h.fitsElsewhere(ctx, pod):
 			blockers = append(blockers, stock.strandedController(op, pod))
 		default:
-			blockers = append(blockers, stopping(pod))
+			blockers = append(blockers, drain.Stopping(pod))
 			errs = append(errs, h.deletePod(ctx, pod, op.drainSpec().GracePeriodSeconds))
 		}
 	}

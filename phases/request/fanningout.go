@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +13,6 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/fleet"
-	"github.com/nodeops-dev/nodeops/internal/nodes"
 	"github.com/nodeops-dev/nodeops/internal/text"
 )
 
@@ -68,10 +66,7 @@ func (h *handlers) create(ctx context.Context, r *Request, targets []fleet.Targe
 // targets reads through no cache, or a node that was labelled a moment ago would be left out for good.
 func (h *handlers) targets(ctx context.Context, spec *v1alpha1.NodeOperationRequestSpec) (targets []fleet.Target, missing []string, err error) {
 	if spec.Count > 0 {
-		for slot := range int(spec.Count) {
-			targets = append(targets, fleet.Target{Slot: strconv.Itoa(slot + 1)})
-		}
-		return targets, nil, nil
+		return fleet.Slots(spec.Count), nil, nil
 	}
 	selector, err := spec.NodeSelector.Compile()
 	if err != nil {
@@ -82,64 +77,25 @@ func (h *handlers) targets(ctx context.Context, spec *v1alpha1.NodeOperationRequ
 	if err := h.Live.List(ctx, &list, client.MatchingLabelsSelector{Selector: selector}); err != nil {
 		return nil, nil, fmt.Errorf("list nodes: %w", err)
 	}
-	unseen := map[v1alpha1.ObjectName]bool{}
-	for _, name := range spec.Nodes {
-		unseen[name] = true
-	}
-	for _, node := range list.Items {
-		if name := v1alpha1.ObjectName(node.Name); spec.NodeSelector != nil || unseen[name] {
-			targets = append(targets, fleet.Target{Node: name, UID: node.UID, Group: node.Labels[string(spec.GroupBy)]})
-			delete(unseen, name)
-		}
-	}
-	for _, name := range spec.Nodes {
-		switch {
-		case !unseen[name]:
-		case spec.Template.Type == v1alpha1.Join && !spec.SkipMissing:
-			// A Join awaits a node that has yet to register.
-			targets = append(targets, fleet.Target{Node: name})
-		default:
-			missing = append(missing, string(name))
-		}
-	}
+	targets, missing = fleet.Targets(spec, list.Items)
 	return targets, missing, nil
 }
 
 // refuse returns a zero report if the request can work.
 func (h *handlers) refuse(ctx context.Context, spec *v1alpha1.NodeOperationRequestSpec, targets []fleet.Target, missing []string) (fsm.Report, error) {
-	kind, limit := spec.Template.Type, fleet.Scale(spec.MaxUnavailable, len(targets)+len(missing))
-	switch {
-	case len(missing) > 0 && !spec.SkipMissing:
-		return report(v1alpha1.ReasonTargetNotFound, "there is no node named %s; skipMissing goes on without", text.Some(missing, 5)), nil
-	case len(targets)+len(missing) == 0:
-		return report(v1alpha1.ReasonNoTargets, "nodeSelector matches no node"), nil
-	case len(targets) > v1alpha1.MaxTargets:
-		return report(v1alpha1.ReasonTooManyTargets, "nodeSelector matches %d nodes, and a request takes at most %d", len(targets), v1alpha1.MaxTargets), nil
-	case kind == v1alpha1.Drain && limit > 0 && len(targets) > limit:
-		return report(v1alpha1.ReasonInvalidSpec, "a drained node stays unavailable, so a Drain of %d nodes could never end under maxUnavailable %d", len(targets), limit), nil
-	case len(targets) == 0 || (kind != v1alpha1.Drain && kind != v1alpha1.Decommission):
-		return fsm.Report{}, nil
+	if refusal := fleet.Refuse(spec, targets, missing); refusal.Reason != "" {
+		return refusal, nil
 	}
 	// The cache may not have heard of a new pool yet, so only the server's no counts.
+	var refusal fsm.Report
 	for _, reader := range []client.Reader{h.Cache, h.Live} {
-		if remains, err := schedulableRemains(ctx, reader, targets); remains || err != nil {
-			return fsm.Report{}, err
+		var all corev1.NodeList
+		if err := reader.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+			return fsm.Report{}, fmt.Errorf("list nodes: %w", err)
+		}
+		if refusal = fleet.RefuseToEmpty(spec.Template.Type, targets, all.Items); refusal.Reason == "" {
+			break
 		}
 	}
-	return report(v1alpha1.ReasonNoSchedulableNode, "a %s of these %d nodes would leave the cluster no schedulable node", kind, len(targets)), nil
-}
-
-func schedulableRemains(ctx context.Context, reader client.Reader, targets []fleet.Target) (bool, error) {
-	var all corev1.NodeList
-	if err := reader.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
-		return false, fmt.Errorf("list nodes: %w", err)
-	}
-	going := map[string]bool{}
-	for _, target := range targets {
-		going[string(target.Node)] = true
-	}
-	return slices.ContainsFunc(all.Items, func(node corev1.Node) bool {
-		reserved := slices.ContainsFunc(nodes.ControlPlaneLabels, func(role string) bool { return nodes.HasTaint(&node, role) })
-		return !going[node.Name] && nodes.Serving(&node) && !reserved
-	}), nil
+	return refusal, nil
 }

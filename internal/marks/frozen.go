@@ -1,0 +1,13 @@
+package marks
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// Frozen reports whether the controller's namespace says to stop everything.
+func Frozen(namespace *corev1.Namespace) bool {
+	value, annotated := namespace.Annotations[v1alpha1.FrozenAnnotation]
+	return annotated && value != "false"
+}
