@@ -9,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 )
 
 // Result is what the API server made of an eviction. It is the label of nodeops_evictions_total.
@@ -73,7 +75,9 @@ func interpret(err error, now time.Time) Answer {
 		return Answer{Result: Gone}
 	case apierrors.IsConflict(err):
 		return Answer{Result: Conflict, RetryAt: now.Add(recheckFailed)}
-	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause):
+	// Older servers give a budget's 403 no cause, but do name the budget.
+	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause),
+		apierrors.IsForbidden(err) && ptr.Deref(status.ErrStatus.Details, metav1.StatusDetails{}).Kind == "poddisruptionbudget":
 		return Answer{Result: BudgetRefused, RetryAt: now.Add(recheck)}
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return Answer{Result: NamespaceTerminating, RetryAt: now.Add(recheck)}
