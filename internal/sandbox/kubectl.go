@@ -18,11 +18,13 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/process"
 )
 
+const kubectlCache = "kubectl-cache"
+
 // KubectlCommand prepares the real kubectl to run as the administrator. The
 // flag --kubeconfig makes it another user.
 func (c *Cluster) KubectlCommand(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(c.bin, "kubectl"), args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "KUBECACHEDIR="+c.path("kubectl-cache"), "KUBERC=off")
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "KUBECACHEDIR="+c.path(kubectlCache), "KUBERC=off")
 	return cmd
 }
 
@@ -52,6 +54,9 @@ func (c *Cluster) Apply(ctx context.Context, paths ...string) error {
 		if err := Await(ctx, func() error { return c.crdsServed(ctx) }); err != nil {
 			return err
 		}
+		// kubectl cached discovery before it applied the CRDs, and never refreshes it to find
+		// a category. Removal can only fail on what another kubectl has written since.
+		_ = os.RemoveAll(c.path(kubectlCache))
 	}
 	return nil
 }

@@ -1,0 +1,121 @@
+package stage
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nodeops-dev/nodeops/internal/process"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+)
+
+// Kubectl shows a command and its output.
+func (s *Stage) Kubectl(args ...string) { s.Show("", args...) }
+
+// Show waits off stage until the command's output matches the regular
+// expression, and then shows the command and that output. With a pattern, the
+// command must be safe to repeat.
+func (s *Stage) Show(pattern string, args ...string) {
+	var output string
+	s.Do(func(ctx context.Context) error {
+		wanted, err := regexp.Compile(pattern)
+		if err != nil {
+			return err
+		}
+		run := func() (err error) {
+			if output, err = s.Rig.Kubectl(ctx, "", args...); err == nil && !wanted.MatchString(output) {
+				err = fmt.Errorf("%s does not show %q:\n%s", commandLine(args), pattern, output)
+			}
+			return err
+		}
+		if pattern == "" {
+			return run()
+		}
+		return sandbox.Await(ctx, run)
+	})
+	s.print(command, "$ "+commandLine(args))
+	s.Print(output)
+	s.rest()
+}
+
+// Apply shows a manifest, and applies it.
+func (s *Stage) Apply(manifest string) {
+	s.print(command, "$ kubectl apply -f - <<EOF")
+	s.Print(strings.TrimSpace(manifest) + "\nEOF")
+	s.rest()
+	s.Do(func(ctx context.Context) error {
+		output, err := s.Rig.Kubectl(ctx, manifest, "apply", "-f", "-")
+		s.Print(output)
+		return err
+	})
+}
+
+// Watch shows kubectl with --watch, up to the first line that has the word. It
+// keeps the columns straight, leaves out a line that only repeats the one before,
+// and fails on one that shows an operation or a request that has gone wrong.
+func (s *Stage) Watch(word string, args ...string) {
+	args = append(slices.Clone(args), "--watch")
+	s.print(command, "$ "+commandLine(args))
+	s.Do(func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, sandbox.Patience)
+		defer cancel()
+		reader, writer, err := os.Pipe()
+		if err != nil {
+			return err
+		}
+		defer reader.Close()
+		var stderr bytes.Buffer
+		cmd := s.Rig.KubectlCommand(ctx, args...)
+		cmd.Stdout, cmd.Stderr = writer, &stderr
+		watch, err := process.Start(cmd, "")
+		_ = writer.Close() // kubectl has its own copy
+		if err != nil {
+			return err
+		}
+		seen := s.relay(bufio.NewScanner(reader), word)
+		watch.Kill()
+		if !seen {
+			return fmt.Errorf("%s did not come to show %s %s", commandLine(args), word, &stderr)
+		}
+		return nil
+	})
+	s.rest()
+}
+
+var wentWrong = []string{"Failed", "Cancelled", "Halted"}
+
+func (s *Stage) relay(lines *bufio.Scanner, word string) (seen bool) {
+	var watched table
+	for lines.Scan() {
+		cells, news := watched.read(lines.Text())
+		if news {
+			s.Print(watched.format(cells))
+		}
+		if slices.Contains(cells, word) {
+			return true
+		}
+		if slices.ContainsFunc(wentWrong, func(phase string) bool { return slices.Contains(cells, phase) }) {
+			return false
+		}
+	}
+	return false
+}
+
+var needsNoQuotes = regexp.MustCompile(`^[\w./=:,-]+$`)
+
+// commandLine is what a person would type.
+func commandLine(args []string) string {
+	words := []string{"kubectl"}
+	for _, arg := range args {
+		if !needsNoQuotes.MatchString(arg) {
+			arg = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+		words = append(words, arg)
+	}
+	return strings.Join(words, " ")
+}

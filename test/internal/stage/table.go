@@ -1,0 +1,51 @@
+package stage
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// gap is what kubectl leaves between columns, at the least.
+const gap = "   "
+
+var headerCell = regexp.MustCompile(`\S+(?: \S+)* *`)
+
+// room is for the columns whose cells change in length.
+var room = map[string]int{"PHASE": 17, "REASON": 23}
+
+// table straightens the output of kubectl get --watch, which widens a column
+// whenever a longer cell comes, and so leaves the lines above it askew.
+type table struct {
+	names, previous []string
+	// first and current are the widths in kubectl's header and in its latest line.
+	first, current []int
+}
+
+// read splits a line into cells, and reports whether more than the age has changed.
+func (t *table) read(line string) (cells []string, news bool) {
+	if t.names == nil {
+		for _, cell := range headerCell.FindAllString(line, -1) {
+			t.names, t.first = append(t.names, strings.TrimSpace(cell)), append(t.first, len(cell))
+		}
+		t.current = slices.Clone(t.first)
+		return t.names, true
+	}
+	for i, name := range t.names {
+		cell, _, _ := strings.Cut(line, gap)
+		t.current[i] = max(t.current[i], len(cell)+len(gap))
+		cells, line = append(cells, cell), line[min(t.current[i], len(line)):]
+		news = news || t.previous == nil || (name != "AGE" && cell != t.previous[i])
+	}
+	t.previous = cells
+	return cells, news
+}
+
+func (t *table) format(cells []string) string {
+	var line strings.Builder
+	for i, cell := range cells {
+		fmt.Fprintf(&line, "%-*s", max(t.first[i], room[t.names[i]]), cell+" ")
+	}
+	return strings.TrimRight(line.String(), " ")
+}
