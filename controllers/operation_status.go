@@ -85,7 +85,7 @@ func (r *operationReconciler) announce(ctx context.Context, before, op *v1alpha1
 	spent := step.State.Since.Sub(loadState(before, &was.PhaseStatus).Since)
 	r.metrics.PhaseEnded(op.Spec.Type, phaseOrPending(was.Phase), spent)
 	if is.Phase.Finished() {
-		r.metrics.Finished(op.Spec.Type, is.Phase)
+		r.metrics.Finished(op)
 	}
 	for _, leftover := range is.Leftovers {
 		note := message(leftover.Kind + " " + leftover.Name + " " + leftover.Message)

@@ -32,17 +32,21 @@ var (
 	phaseStart = gauge("nodeops_operation_phase_start_timestamp_seconds", "When a started operation entered its phase.", "operation", "phase")
 	deadline   = gauge("nodeops_operation_deadline_timestamp_seconds", "When a started operation's phase times out. Absent during a pause.",
 		"operation", "phase")
-	leftovers = gauge("nodeops_operation_leftovers", "Things that an operation's rollback could not undo.", "operation")
-	held      = gauge("nodeops_target_held", "1 for each target that an operation has left out of service.", "target", "cause", "operation")
+	leftovers     = gauge("nodeops_operation_leftovers", "Things that an operation's rollback could not undo.", "operation")
+	leftoversInfo = gauge("nodeops_operation_leftovers_info", "1 for each operation that has leftovers, with where and why it ended.",
+		"operation", "type", "target", "phase", "reason")
 
-	requestOperations = gauge("nodeops_request_operations", "An unfinished request's targets, by state.", "request", "state")
-	requestHalted     = gauge("nodeops_request_halted", "1 if an unfinished request has had more than maxFailures fail, else 0.", "request")
+	held       = gauge("nodeops_target_held", "1 for each target that an operation has left out of service.", "target", "cause", "operation")
+	failedInfo = gauge("nodeops_target_failed_info", "1 for each Failed hold, with where and why its operation failed.",
+		"target", "operation", "phase", "reason")
 )
 
 type gauges struct {
 	cache  client.Reader
 	clock  clock.PassiveClock
 	phases map[v1alpha1.OperationType][]v1alpha1.Phase
+
+	failures failures
 }
 
 // collect sends nothing while the cache cannot answer: the alert for an absent controller then fires.
@@ -58,11 +62,19 @@ func (g *gauges) collect(out chan<- prometheus.Metric) {
 		}
 	}
 	g.collectOperations(out, ops.Items)
-	collectRequests(out, requests.Items)
+	g.failures.collect(out, ops.Items, g.clock.Now())
+	collectRequests(out, requests.Items, ops.Items, g.clock.Now())
 	for i := range nodes.Items {
 		if hold, isHeld := marks.HoldOf(&nodes.Items[i]); isHeld {
-			emit(out, held, 1, nodes.Items[i].Name, string(hold.Cause), hold.Operation)
+			collectHold(out, nodes.Items[i].Name, hold)
 		}
+	}
+}
+
+func collectHold(out chan<- prometheus.Metric, target string, hold marks.Hold) {
+	emit(out, held, 1, target, string(hold.Cause), hold.Operation)
+	if hold.Cause == marks.Failed {
+		emit(out, failedInfo, 1, target, hold.Operation, string(hold.Phase), hold.Reason)
 	}
 }
 
@@ -84,6 +96,9 @@ func (g *gauges) collectOperations(out chan<- prometheus.Metric, ops []v1alpha1.
 		if running || len(status.Leftovers) > 0 {
 			emit(out, leftovers, float64(len(status.Leftovers)), op.Name)
 		}
+		if len(status.Leftovers) > 0 {
+			emit(out, leftoversInfo, 1, append([]string{op.Name}, incidentOf(op).labels()...)...)
+		}
 		if !running {
 			continue
 		}
@@ -98,22 +113,6 @@ func (g *gauges) collectOperations(out chan<- prometheus.Metric, ops []v1alpha1.
 	}
 	for k, count := range counts {
 		emit(out, operations, float64(count), string(k.kind), string(k.phase))
-	}
-}
-
-func collectRequests(out chan<- prometheus.Metric, requests []v1alpha1.NodeOperationRequest) {
-	for i := range requests {
-		name, status := requests[i].Name, &requests[i].Status
-		if status.Phase.Finished() {
-			continue
-		}
-		emit(out, requestHalted, bit(status.Phase == v1alpha1.PhaseHalted), name)
-		for state, count := range map[string]int32{
-			"queued": status.Queued, "running": status.Running, "succeeded": status.Succeeded,
-			"failed": status.Failed, "skipped": status.Skipped, "stuck": status.Stuck,
-		} {
-			emit(out, requestOperations, float64(count), name, state)
-		}
 	}
 }
 

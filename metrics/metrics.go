@@ -3,8 +3,10 @@
 // scrape, so that a reconciler that is wedged still raises an alert.
 package metrics
 
+//go:generate go run ../internal/generate/metrics ../docs/reference/metrics.md
+//go:generate go run ../internal/generate/alerts ../config/alerts/rules.yaml ../config/alerts/prometheusrule.yaml
+
 import (
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -13,7 +15,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/eviction"
+	"github.com/nodeops-dev/nodeops/internal/text"
 )
+
+// maxLabelLength fits the longest target, a namespace and a name.
+const maxLabelLength = 320
 
 // Metrics is a prometheus.Collector of every nodeops metric.
 type Metrics struct {
@@ -37,7 +44,7 @@ func New() *Metrics {
 		}, []string{"type", "outcome"}),
 		evictions: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "nodeops_evictions_total",
-			Help: "Calls to the eviction API, by its reply.",
+			Help: "Calls to the eviction API, by its reply: accepted, gone, conflict, budget, multiple_budgets, throttled, namespace_terminating, denied or error.",
 		}, []string{"result"}),
 	}
 }
@@ -51,6 +58,9 @@ func (m *Metrics) Observe(cache client.Reader, clock clock.PassiveClock, phases 
 			m.finished.WithLabelValues(string(kind), string(outcome))
 		}
 	}
+	for _, result := range []eviction.Result{eviction.Accepted, eviction.BudgetRefused, eviction.Throttled, eviction.Denied, eviction.Failed} {
+		m.evictions.WithLabelValues(string(result))
+	}
 }
 
 // PhaseEnded counts the time that an operation spent in a phase.
@@ -59,8 +69,11 @@ func (m *Metrics) PhaseEnded(kind v1alpha1.OperationType, phase v1alpha1.Phase, 
 }
 
 // Finished counts an operation that has ended.
-func (m *Metrics) Finished(kind v1alpha1.OperationType, outcome v1alpha1.Phase) {
-	m.finished.WithLabelValues(string(kind), string(outcome)).Inc()
+func (m *Metrics) Finished(op *v1alpha1.NodeOperation) {
+	m.finished.WithLabelValues(string(op.Spec.Type), string(op.Status.Phase)).Inc()
+	if g := m.gauges.Load(); g != nil {
+		g.failures.remember(op, g.clock.Now())
+	}
 }
 
 // Evicted counts a call to the eviction API.
@@ -89,7 +102,7 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 // emit sends one sample. Label values come from objects that people can edit, and one bad byte would fail the scrape.
 func emit(out chan<- prometheus.Metric, desc *prometheus.Desc, value float64, labels ...string) {
 	for i := range labels {
-		labels[i] = strings.ToValidUTF8(labels[i], "?")
+		labels[i] = text.Line(labels[i], maxLabelLength)
 	}
 	out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 }

@@ -1,0 +1,103 @@
+# Alerts for nodeops, as a plain Prometheus rule file. make generate turns it
+# into prometheusrule.yaml.
+#
+# Every replica exports the gauges, so each rule takes their max. A reason that
+# can change while an alert lasts is looked up for the annotations: as a label,
+# each change would resolve the alert and raise another.
+groups:
+- name: nodeops
+  rules:
+  # The controller has already waited for the phase's stuck-after time.
+  - alert: NodeopsOperationStuck
+    expr: max by (cluster, namespace, operation, type, target, phase) (nodeops_operation_stuck) == 1
+    labels:
+      severity: critical
+    annotations:
+      summary: >-
+        {{ $labels.type }} of {{ $labels.target }} is stuck in {{ $labels.phase }}
+        {{- with printf "nodeops_operation_stuck{cluster=%q,operation=%q} == 1" $labels.cluster $labels.operation | query }}:
+        {{ . | first | label "reason" }}{{ end }}
+      description: "It names what it waits for: kubectl get nodeoperation {{ $labels.operation }} -o wide"
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsoperationstuck
+
+  - alert: NodeopsOperationFailed
+    expr: max by (cluster, namespace, type, target, phase, reason) (nodeops_recent_failure_timestamp_seconds)
+    labels:
+      severity: warning
+    annotations:
+      summary: "{{ $labels.type }} of {{ $labels.target }} failed in {{ $labels.phase }}: {{ $labels.reason }}"
+      description: "Its message has the details: kubectl get nodeoperations --field-selector status.phase=Failed -o wide"
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsoperationfailed
+
+  - alert: NodeopsOperationLeftovers
+    expr: max by (cluster, namespace, operation, type, target, phase, reason) (nodeops_operation_leftovers_info)
+    labels:
+      severity: warning
+    annotations:
+      summary: "{{ $labels.type }} of {{ $labels.target }} left something behind when it ended in {{ $labels.phase }}: {{ $labels.reason }}"
+      description: "It lists what to clear up: kubectl get nodeoperation {{ $labels.operation }} -o jsonpath='{.status.leftovers}'"
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsoperationleftovers
+
+  - alert: NodeopsTargetHeld
+    expr: max by (cluster, namespace, target, operation) (nodeops_target_held{cause="Failed"})
+    labels:
+      severity: critical
+    annotations:
+      summary: >-
+        {{ $labels.target }} is out of service after a failure
+        {{- with printf "nodeops_target_failed_info{cluster=%q,target=%q}" $labels.cluster $labels.target | query }}
+        in {{ . | first | label "phase" }}: {{ . | first | label "reason" }}{{ end }}
+      description: Operation {{ $labels.operation }} failed past its point of no return. The hold stays until a Join, or a new attempt that succeeds.
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopstargetheld
+
+  - alert: NodeopsRequestHalted
+    expr: max by (cluster, namespace, request) (nodeops_request_halted) == 1
+    labels:
+      severity: warning
+    annotations:
+      summary: Request {{ $labels.request }} has halted, because more than maxFailures of its operations failed
+      description: >-
+        {{ range printf "max by (type, target, phase, reason) (nodeops_request_trouble_info{cluster=%q,request=%q})" $labels.cluster $labels.request | query | sortByLabel "target" -}}
+        {{ .Labels.type }} of {{ .Labels.target }} in {{ .Labels.phase }}: {{ .Labels.reason }}.
+        {{ end -}}
+        It starts nothing until retry or maxFailures is raised: kubectl get nodeoperationrequest {{ $labels.request }} -o wide
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsrequesthalted
+
+  - alert: NodeopsRequestBlocked
+    expr: max by (cluster, namespace, request) (nodeops_request_blocked) == 1
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: >-
+        Request {{ $labels.request }} can make no progress
+        {{- with printf "nodeops_request_blocked{cluster=%q,request=%q} == 1" $labels.cluster $labels.request | query }}
+        in {{ . | first | label "phase" }}: {{ . | first | label "reason" }}{{ end }}
+      description: >-
+        {{ range printf "max by (type, target, phase, reason) (nodeops_request_trouble_info{cluster=%q,request=%q})" $labels.cluster $labels.request | query | sortByLabel "target" -}}
+        {{ .Labels.type }} of {{ .Labels.target }} in {{ .Labels.phase }}: {{ .Labels.reason }}.
+        {{ end -}}
+        It names the limit or the node that holds it: kubectl get nodeoperationrequest {{ $labels.request }} -o wide
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsrequestblocked
+
+  # A controller whose cache has not synced exports no gauges, and so counts as absent.
+  - alert: NodeopsControllerAbsent
+    expr: absent(nodeops_operations)
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: No nodeops controller reports to Prometheus
+      description: Operations may be standing still, and no other nodeops alert can fire.
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopscontrollerabsent
+
+  # With --leader-elect=false there is no such series, and so no alert.
+  - alert: NodeopsNoLeader
+    expr: max by (cluster, namespace) (leader_election_master_status{name="nodeops"}) == 0
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: No nodeops replica holds the lease
+      description: The controller runs, but every operation stands still while its deadline draws near.
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsnoleader

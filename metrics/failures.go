@@ -1,0 +1,99 @@
+package metrics
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// These bound the series of failures, however many operations fail.
+const (
+	failureLifetime    = 15 * time.Minute
+	maxFailuresPerType = 10
+)
+
+var recentFailure = gauge("nodeops_recent_failure_timestamp_seconds",
+	"When an operation failed, with where and why. Only the latest 10 of each type, and only for 15 minutes.",
+	"type", "target", "phase", "reason")
+
+// incident is what an alert says of an operation in trouble.
+type incident struct {
+	kind   v1alpha1.OperationType
+	target string
+	phase  v1alpha1.Phase
+	reason v1alpha1.Reason
+}
+
+// incidentOf names the phase that went wrong, which says more than Failed or RollingBack.
+func incidentOf(op *v1alpha1.NodeOperation) incident {
+	i := incident{kind: op.Spec.Type, target: op.Spec.TargetName(), phase: op.Status.Phase, reason: op.Status.Reason}
+	if cause := op.Status.Cause; cause != nil {
+		i.phase, i.reason = cause.Phase, cause.Reason
+	}
+	return i
+}
+
+func (i incident) labels() []string {
+	return []string{string(i.kind), i.target, string(i.phase), string(i.reason)}
+}
+
+// failures are the recent ones. The cache tells a standby or a restarted
+// controller of them; memory keeps those whose operation is deleted before a
+// scrape, as a short time to live has it.
+type failures struct {
+	mu     sync.Mutex
+	latest map[incident]time.Time
+}
+
+func (f *failures) remember(op *v1alpha1.NodeOperation, now time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.add(op, now)
+	f.trim(now)
+}
+
+func (f *failures) collect(out chan<- prometheus.Metric, ops []v1alpha1.NodeOperation, now time.Time) {
+	f.mu.Lock()
+	for i := range ops {
+		f.add(&ops[i], now)
+	}
+	f.trim(now)
+	latest := maps.Clone(f.latest)
+	f.mu.Unlock()
+	for failure, at := range latest {
+		emit(out, recentFailure, float64(at.Unix()), failure.labels()...)
+	}
+}
+
+func (f *failures) add(op *v1alpha1.NodeOperation, now time.Time) {
+	at := op.Status.FinishedAt
+	if op.Status.Phase != v1alpha1.PhaseFailed || at == nil || now.Sub(at.Time) >= failureLifetime {
+		return
+	}
+	if f.latest == nil {
+		f.latest = map[incident]time.Time{}
+	}
+	if failure := incidentOf(op); at.After(f.latest[failure]) {
+		f.latest[failure] = at.Time
+	}
+}
+
+// trim breaks ties by name, so that every scrape and every replica keeps the same ones.
+func (f *failures) trim(now time.Time) {
+	newestFirst := slices.SortedFunc(maps.Keys(f.latest), func(a, b incident) int {
+		return cmp.Or(f.latest[b].Compare(f.latest[a]), slices.Compare(a.labels(), b.labels()))
+	})
+	kept := map[v1alpha1.OperationType]int{}
+	for _, failure := range newestFirst {
+		kept[failure.kind]++
+		if kept[failure.kind] > maxFailuresPerType || now.Sub(f.latest[failure]) >= failureLifetime {
+			delete(f.latest, failure)
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/window"
+)
+
+var (
+	requestOperations = gauge("nodeops_request_operations",
+		"An unfinished request's targets, by state: queued, running, succeeded, failed or skipped. Those that are stuck count as running too.",
+		"request", "state")
+	requestHalted  = gauge("nodeops_request_halted", "1 if an unfinished request has had more than maxFailures fail, else 0.", "request")
+	requestBlocked = gauge("nodeops_request_blocked",
+		"1 if an unfinished request is inside its window, is not paused or halted, and can make no progress, else 0.",
+		"request", "phase", "reason")
+	requestTrouble = gauge("nodeops_request_trouble_info", "1 for each of up to 5 failed or stuck targets of an unfinished request.",
+		"request", "type", "target", "phase", "reason")
+)
+
+func collectRequests(out chan<- prometheus.Metric, requests []v1alpha1.NodeOperationRequest, ops []v1alpha1.NodeOperation, now time.Time) {
+	requestOf := map[string]string{}
+	for i := range requests {
+		name, status := requests[i].Name, &requests[i].Status
+		if status.Phase.Finished() {
+			continue
+		}
+		emit(out, requestHalted, bit(status.Phase == v1alpha1.PhaseHalted), name)
+		emit(out, requestBlocked, bit(blocked(&requests[i], now)), name, string(status.Phase), string(status.Reason))
+		for state, count := range map[string]int32{
+			"queued": status.Queued, "running": status.Running, "succeeded": status.Succeeded,
+			"failed": status.Failed, "skipped": status.Skipped, "stuck": status.Stuck,
+		} {
+			emit(out, requestOperations, float64(count), name, state)
+		}
+		for _, trouble := range status.Trouble {
+			requestOf[trouble.Operation] = name
+		}
+	}
+	collectTrouble(out, requestOf, ops)
+}
+
+// collectTrouble sends each series once: the Joins of one pool share a target, and a repeat would fail the scrape.
+func collectTrouble(out chan<- prometheus.Metric, requestOf map[string]string, ops []v1alpha1.NodeOperation) {
+	type trouble struct {
+		request string
+		incident
+	}
+	troubles := map[trouble]bool{}
+	for i := range ops {
+		if request, sampled := requestOf[ops[i].Name]; sampled {
+			troubles[trouble{request, incidentOf(&ops[i])}] = true
+		}
+	}
+	for t := range troubles {
+		emit(out, requestTrouble, 1, append([]string{t.request}, t.labels()...)...)
+	}
+}
+
+// blocked reports whether a request ought to be moving, and is not. It reads
+// the windows itself, since a wedged reconciler would not notice one open.
+func blocked(request *v1alpha1.NodeOperationRequest, now time.Time) bool {
+	status := &request.Status
+	if request.Spec.Paused || status.Reason == v1alpha1.ReasonFrozen {
+		return false
+	}
+	// A window that cannot be read never opens, which is worth an alert.
+	if windows, err := window.Parse(request.Spec.Windows); err == nil && !windows.At(now).Open {
+		return false
+	}
+	switch {
+	case !status.Phase.Started():
+		return status.Reason != v1alpha1.ReasonAwaitingPredecessor
+	case status.Phase == v1alpha1.PhaseRunning:
+		return status.Queued > 0 && status.Running == status.Stuck
+	}
+	return status.IsStuck(now)
+}

@@ -1,0 +1,135 @@
+package alerts_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+// TestOnPrometheus goes in order: the dashboard needs the troubles to have
+// happened, and the last part ends the controller.
+func TestOnPrometheus(t *testing.T) {
+	leader := cluster.RunController(t, nil, "--leader-elect")
+	s := cluster.Scope(t)
+	s.Await(s.Operate("{type: Join, node: %s}", s.Node("a")), v1alpha1.PhaseSucceeded, "")
+	standby := cluster.RunController(t, nil, "--leader-elect")
+	p := startPrometheus(t, leader, standby)
+	p.awaitSeries(t, 2, "count by (instance) (nodeops_operations)")
+	p.awaitClear(t, "NodeopsControllerAbsent", "")
+
+	t.Run("troubles", func(t *testing.T) {
+		for name, trouble := range map[string]func(*testing.T, *rig.Scope, *prometheus){
+			"stuck drain": stuckDrain, "failed upgrade": failedUpgrade, "leftovers": leftovers,
+			"blocked request": blockedRequest, "failure with no time to live": failureWithNoTimeToLive,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				trouble(t, cluster.Scope(t), p)
+			})
+		}
+	})
+	t.Run("dashboard", func(t *testing.T) { everyQueryReturnsData(t, p) })
+	t.Run("outage", func(t *testing.T) { outage(t, cluster.Scope(t), p, leader, standby) })
+}
+
+// blockedDrain starts a drain that a budget holds up until it is removed.
+func blockedDrain(s *rig.Scope, stuckAfter string) (op *v1alpha1.NodeOperation, node string, release func()) {
+	node = s.Node("a")
+	budget := sandbox.Budget(s.Name, "cart", 0)
+	s.Run(s.Deployment("cart", 1), budget)
+	op = s.Operate("{type: Drain, node: %s, stuckAfter: {Draining: %s}}", node, stuckAfter)
+	s.Await(op, v1alpha1.PhaseDraining, v1alpha1.ReasonBudgetUnsatisfiable)
+	return op, node, func() { s.Remove(budget) }
+}
+
+func stuckDrain(t *testing.T, s *rig.Scope, p *prometheus) {
+	op, node, release := blockedDrain(s, "20m")
+	p.awaitSeries(t, 2, `nodeops_operation_stuck{operation=%q,phase="Draining"} == 0`, op.Name)
+	p.awaitSeries(t, 0, `ALERTS{operation=%q}`, op.Name)
+
+	s.Patch(op, `{"spec":{"stuckAfter":{"Draining":"1s"}}}`)
+	p.awaitSeries(t, 2, `nodeops_operation_stuck{operation=%q} == 1`, op.Name)
+	p.awaitAlert(t, "NodeopsOperationStuck", "firing", node, "Drain of "+node+" is stuck in Draining: BudgetUnsatisfiable")
+
+	release()
+	s.Await(op, v1alpha1.PhaseSucceeded, "")
+	p.awaitClear(t, "NodeopsOperationStuck", node)
+	p.awaitSeries(t, 2, `nodeops_target_held{target=%q,cause="Drained"}`, node)
+	p.awaitSeries(t, 0, `{__name__=~"nodeops_operation_.*|ALERTS",operation=%q}`, op.Name)
+}
+
+func failedUpgrade(t *testing.T, s *rig.Scope, p *prometheus) {
+	node := s.Node("a")
+	request := s.Request("{nodes: [%s, %s], template: {type: Upgrade, upgrade: {template: %s}}}", node, s.Node("b"), rig.FailingTemplate)
+	s.Await(request, v1alpha1.PhaseHalted, "")
+	p.awaitAlert(t, "NodeopsOperationFailed", "firing", node, "Upgrade of "+node+" failed in Upgrading: JobFailed")
+	p.awaitAlert(t, "NodeopsTargetHeld", "firing", node, node+" is out of service after a failure in Upgrading: JobFailed")
+	p.awaitAlert(t, "NodeopsRequestHalted", "firing", request.Name, "Upgrade of "+node+" in Upgrading: JobFailed.")
+	// One has ended and the other is queued.
+	p.awaitSeries(t, 0, `{__name__=~"nodeops_operation_.*",operation=~"%s-.*"}`, request.Name)
+
+	s.Patch(request, `{"spec":{"cancel":true}}`)
+	s.Await(s.Operate("{type: Join, node: %s}", node), v1alpha1.PhaseSucceeded, "")
+	p.awaitClear(t, "NodeopsTargetHeld", node)
+	p.awaitClear(t, "NodeopsRequestHalted", request.Name)
+	p.awaitSeries(t, 0, `{request=%q}`, request.Name)
+}
+
+func leftovers(t *testing.T, s *rig.Scope, p *prometheus) {
+	node := s.Node("a")
+	op := s.Operate(`{type: Drain, node: %s, hooks: [
+		{name: check, at: BeforeDrain, job: {template: %[2]s}}, {name: undo, at: OnRollback, job: {template: %[2]s}}]}`, node, rig.FailingTemplate)
+	s.Await(op, v1alpha1.PhaseFailed, v1alpha1.ReasonJobFailed)
+	p.awaitAlert(t, "NodeopsOperationLeftovers", "firing", node, "ended in PreDrainHooks: JobFailed")
+	p.awaitSeries(t, 2, `nodeops_operation_leftovers{operation=%q} == 1`, op.Name)
+
+	s.Remove(op)
+	p.awaitClear(t, "NodeopsOperationLeftovers", node)
+	p.awaitSeries(t, 0, `{operation=%q}`, op.Name)
+}
+
+func blockedRequest(t *testing.T, s *rig.Scope, p *prometheus) {
+	node := s.Node("a")
+	s.Await(s.Operate("{type: Drain, node: %s}", node), v1alpha1.PhaseSucceeded, "")
+	request := s.Request("{nodes: [%s], template: {type: Upgrade, upgrade: {template: %s}}}", node, rig.PassingTemplate)
+	p.awaitAlert(t, "NodeopsRequestBlocked", "pending", request.Name, "can make no progress in Running: TargetHeld")
+
+	s.Patch(request, `{"spec":{"paused":true}}`)
+	p.awaitClear(t, "NodeopsRequestBlocked", request.Name)
+}
+
+func failureWithNoTimeToLive(t *testing.T, s *rig.Scope, p *prometheus) {
+	typo := s.Name + "-typo"
+	op := s.Operate("{type: Drain, node: %s, ttlSecondsAfterFinished: 0}", typo)
+	s.Must(s.AwaitGone(t.Context(), op))
+	p.awaitAlert(t, "NodeopsOperationFailed", "firing", typo, "failed in Validating: TargetNotFound")
+}
+
+// outage has a drain become stuck while no reconciler runs.
+func outage(t *testing.T, s *rig.Scope, p *prometheus, leader, standby *rig.Controller) {
+	op, node, _ := blockedDrain(s, "20m")
+	p.awaitSeries(t, 0, `ALERTS{alertname="NodeopsNoLeader"}`)
+
+	leader.Kill()
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: rig.Namespace, Name: "nodeops"}}
+	s.Patch(lease, `{"spec":{"holderIdentity":"stray","leaseDurationSeconds":3600}}`)
+	t.Cleanup(func() { s.Must(s.Client.Delete(context.Background(), lease)) })
+	p.awaitAlert(t, "NodeopsNoLeader", "pending", "", "")
+
+	// This stands for twenty minutes.
+	_, err := s.Kubectl(t.Context(), "", "patch", "nodeoperation", op.Name, "--subresource=status", "--type=merge",
+		"--patch", fmt.Sprintf(`{"status":{"stuckAt":%q}}`, time.Now().Add(time.Second).UTC().Format(time.RFC3339)))
+	s.Must(err)
+	p.awaitAlert(t, "NodeopsOperationStuck", "firing", node, "BudgetUnsatisfiable")
+
+	standby.Kill()
+	p.awaitAlert(t, "NodeopsControllerAbsent", "pending", "", "")
+}

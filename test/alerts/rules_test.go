@@ -1,0 +1,57 @@
+package alerts_test
+
+import (
+	"os/exec"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/nodeops-dev/nodeops/internal/programs"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+const ruleTestsPath = "testdata/rules_test.yaml"
+
+func TestPromtoolPassesTheRules(t *testing.T) {
+	promtool := programs.Prometheus.Require(t, "promtool")
+	for _, args := range [][]string{{"check", "rules", "--lint-fatal", rulesPath}, {"test", "rules", ruleTestsPath}} {
+		if output, err := exec.CommandContext(t.Context(), promtool, args...).CombinedOutput(); err != nil {
+			t.Errorf("promtool %v: %v\n%s", args, err, output)
+		}
+	}
+}
+
+func TestEveryAlertHasRuleTestsThatFireAndThatDoNot(t *testing.T) {
+	file := load[struct {
+		Tests []struct {
+			Cases []struct {
+				Alertname string
+				Alerts    []struct{} `json:"exp_alerts"`
+			} `json:"alert_rule_test"`
+		}
+	}](t, ruleTestsPath)
+	fires, rests := map[string]bool{}, map[string]bool{}
+	for _, test := range file.Tests {
+		for _, c := range test.Cases {
+			fires[c.Alertname] = fires[c.Alertname] || len(c.Alerts) > 0
+			rests[c.Alertname] = rests[c.Alertname] || len(c.Alerts) == 0
+		}
+	}
+	rules := load[struct {
+		Groups []struct{ Rules []struct{ Alert string } }
+	}](t, rulesPath)
+	for _, group := range rules.Groups {
+		for _, rule := range group.Rules {
+			if !fires[rule.Alert] || !rests[rule.Alert] {
+				t.Errorf("%s needs a case in which %s fires, and one in which it does not", ruleTestsPath, rule.Alert)
+			}
+		}
+	}
+}
+
+func TestPrometheusRuleHoldsTheSameRules(t *testing.T) {
+	resource := load[map[string]any](t, rig.Path("config", "alerts", "prometheusrule.yaml"))
+	if diff := cmp.Diff(load[any](t, rulesPath), resource["spec"]); diff != "" {
+		t.Errorf("run make generate:\n%s", diff)
+	}
+}

@@ -1,0 +1,114 @@
+package docs_test
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+)
+
+const (
+	runbookDir = "../../docs/runbook"
+	runbookURL = "https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/"
+)
+
+func TestEveryReasonHasARunbookSection(t *testing.T) {
+	sections := runbookSections(t)
+	reasons := reasonConstants(t)
+	if len(reasons) < 50 {
+		t.Fatalf("found only %d Reason constants", len(reasons))
+	}
+	for _, reason := range reasons {
+		if pages := sections[reason]; len(pages) == 0 {
+			t.Errorf("no page in docs/runbook has a section headed %q, with text under it", reason)
+		}
+	}
+}
+
+func TestEveryAlertPointsToItsRunbookSection(t *testing.T) {
+	var file struct {
+		Groups []struct {
+			Rules []struct {
+				Alert       string
+				Annotations map[string]string
+			}
+		}
+	}
+	if err := yaml.Unmarshal([]byte(runbookInput(t, "../../config/alerts/rules.yaml")), &file); err != nil || len(file.Groups) == 0 {
+		t.Fatalf("found %d groups of rules: %v", len(file.Groups), err)
+	}
+	sections := runbookSections(t)
+	for _, group := range file.Groups {
+		for _, rule := range group.Rules {
+			pages := sections[rule.Alert]
+			if len(pages) != 1 {
+				t.Errorf("alert %s has a section in %v, and needs exactly one in docs/runbook", rule.Alert, pages)
+			} else if got, want := rule.Annotations["runbook_url"], runbookURL+pages[0]+"#"+strings.ToLower(rule.Alert); got != want {
+				t.Errorf("alert %s has the runbook_url %q, want %q", rule.Alert, got, want)
+			}
+		}
+	}
+}
+
+var (
+	runbookFence   = regexp.MustCompile("(?ms)^```.*?^```")
+	runbookSection = regexp.MustCompile(`(?m)^##+ (\w+)\n\s*[^#\s]`)
+)
+
+// runbookSections maps each heading of one word to the pages that have it.
+func runbookSections(t *testing.T) map[string][]string {
+	t.Helper()
+	paths, _ := filepath.Glob(filepath.Join(runbookDir, "*.md"))
+	sections := map[string][]string{}
+	for _, path := range paths {
+		prose := runbookFence.ReplaceAllString(runbookInput(t, path), "")
+		for _, match := range runbookSection.FindAllStringSubmatch(prose, -1) {
+			sections[match[1]] = append(sections[match[1]], filepath.Base(path))
+		}
+	}
+	return sections
+}
+
+// reasonConstants returns the value of every constant of the type Reason in the API.
+func reasonConstants(t *testing.T) (reasons []string) {
+	t.Helper()
+	paths, _ := filepath.Glob("../../api/v1alpha1/*.go")
+	for _, path := range paths {
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for node := range ast.Preorder(file) {
+			spec, isValue := node.(*ast.ValueSpec)
+			if !isValue {
+				continue
+			}
+			if kind, named := spec.Type.(*ast.Ident); !named || kind.Name != "Reason" {
+				continue
+			}
+			for _, value := range spec.Values {
+				if literal, is := value.(*ast.BasicLit); is {
+					reason, _ := strconv.Unquote(literal.Value)
+					reasons = append(reasons, reason)
+				}
+			}
+		}
+	}
+	return reasons
+}
+
+func runbookInput(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
