@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,6 +36,10 @@ type admitter struct {
 	// newerNodes are the targets of operations that have ended, until the cache has seen them as they were left.
 	newerNodes map[string]*corev1.Node
 
+	// decided is closed by the first decision.
+	decided     chan struct{}
+	decidedOnce sync.Once
+
 	mu        sync.Mutex
 	published grants
 	decision  admission.Decision
@@ -46,6 +51,7 @@ func newAdmitter(env environment, limits admission.Limits, glance glance, wakeOp
 		ledger:   ledger{live: env.live, namespace: env.controller.Namespace},
 		surveyor: surveyor{environment: env, glance: glance, surveys: map[types.UID]datedSurvey{}},
 		released: map[types.UID]bool{}, newerNodes: map[string]*corev1.Node{},
+		decided: make(chan struct{}),
 	}
 }
 
@@ -59,10 +65,20 @@ func (a *admitter) Answer(operation types.UID) ([]string, admission.Wait) {
 	return nil, a.decision.Waits[operation]
 }
 
-func (a *admitter) queue(request string) admission.Wait {
+func (a *admitter) queue(request string) admission.Queue {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.decision.Queues[request]
+}
+
+// awaitFirstDecision returns once the cache has caught up with the last leader's work, and queue has answers.
+func (a *admitter) awaitFirstDecision(ctx context.Context) error {
+	select {
+	case <-a.decided:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (a *admitter) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
@@ -72,17 +88,18 @@ func (a *admitter) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, 
 func (a *admitter) admit(ctx context.Context) (ctrl.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	var err error
-	if a.grants == nil {
-		if a.grants, err = a.ledger.load(ctx); err != nil {
-			return ctrl.Result{}, err
-		}
+	if err := a.loadGrants(ctx); err != nil {
+		return ctrl.Result{}, err
 	}
 	view, err := a.look(ctx)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
 	decision := admission.Decide(view.Snapshot)
+	if outdated, err := a.outdated(ctx, view, decision.Start); outdated || err != nil {
+		// The event that the cache has yet to see brings the next pass.
+		return ctrl.Result{RequeueAfter: admissionRequeue}, err
+	}
 	if err := a.grant(ctx, decision.Start); err != nil {
 		if !apierrors.IsConflict(err) {
 			a.publish(view, undecided(decision, err))
@@ -94,6 +111,28 @@ func (a *admitter) admit(ctx context.Context) (ctrl.Result, error) {
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{RequeueAfter: max(view.changesAt.Sub(a.clock.Now()), soon)}, nil
+}
+
+// outdated asks the server whether a request that is about to start something has been
+// edited or deleted. Whoever has paused one must not see it start more because a watch lags.
+func (a *admitter) outdated(ctx context.Context, view *view, starting []*admission.Operation) (bool, error) {
+	asked := map[string]bool{"": true}
+	for _, op := range starting {
+		if asked[op.Request] {
+			continue
+		}
+		asked[op.Request] = true
+		stored := &metav1.PartialObjectMetadata{}
+		stored.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("NodeOperationRequest"))
+		if err := a.live.Get(ctx, client.ObjectKey{Name: op.Request}, stored); client.IgnoreNotFound(err) != nil {
+			return false, fmt.Errorf("get request %s: %w", op.Request, err)
+		}
+		// A deletion raises the generation too.
+		if cached := view.requests[op.Request]; stored.UID != cached.UID || stored.Generation != cached.Generation {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 func (a *admitter) grant(ctx context.Context, starting []*admission.Operation) error {
@@ -117,7 +156,7 @@ func undecided(decision admission.Decision, err error) admission.Decision {
 		if op.Request == "" {
 			decision.Waits[op.UID] = wait
 		} else {
-			decision.Queues[op.Request] = wait
+			decision.Queues[op.Request] = admission.Queue{Wait: wait, Idle: true}
 		}
 	}
 	return decision
@@ -130,6 +169,7 @@ func (a *admitter) publish(view *view, decision admission.Decision) {
 	before, decidedBefore := a.published, a.decision
 	a.published, a.decision = granted, decision
 	a.mu.Unlock()
+	a.decidedOnce.Do(func() { close(a.decided) })
 
 	for uid, grant := range granted {
 		if before[uid] == nil {
@@ -141,9 +181,11 @@ func (a *admitter) publish(view *view, decision admission.Decision) {
 			a.wakeOperation(view.operations[uid].Name)
 		}
 	}
-	for name := range view.Requests {
-		if decision.Queues[name] != decidedBefore.Queues[name] {
-			a.wakeRequest(name)
+	for _, queues := range []map[string]admission.Queue{decidedBefore.Queues, decision.Queues} {
+		for name := range queues {
+			if decision.Queues[name] != decidedBefore.Queues[name] {
+				a.wakeRequest(name)
+			}
 		}
 	}
 }
@@ -174,43 +216,4 @@ func (a *admitter) release(ctx context.Context, view *view, starting []*admissio
 		a.released[grant.UID] = released[i]
 	}
 	return err
-}
-
-// reviewGrants drops the grants of operations that have ended, and takes back those that were never released.
-func (a *admitter) reviewGrants(ctx context.Context, cached map[types.UID]*v1alpha1.NodeOperation) error {
-	for uid, grant := range a.grants {
-		stands, err := a.stands(ctx, grant, cached[uid])
-		if err != nil {
-			return err
-		}
-		if stands {
-			continue
-		}
-		if grant.Node != "" {
-			// The operation may have left a hold that the cache has yet to show.
-			node := &corev1.Node{}
-			if err := a.live.Get(ctx, client.ObjectKey{Name: grant.Node}, node); err == nil {
-				a.newerNodes[grant.Node] = node
-			} else if !apierrors.IsNotFound(err) {
-				return fmt.Errorf("get node %s: %w", grant.Node, err)
-			}
-		}
-		delete(a.grants, uid)
-		delete(a.released, uid)
-	}
-	return nil
-}
-
-// stands frees a slot only when the cache shows the operation's end, so that a
-// failure is never missing from the snapshot that reuses its slot.
-func (a *admitter) stands(ctx context.Context, grant *admission.Operation, cached *v1alpha1.NodeOperation) (bool, error) {
-	if cached != nil && (cached.Status.Phase.Finished() || !cached.Spec.Queued || a.released[grant.UID]) {
-		return !cached.Status.Phase.Finished(), nil
-	}
-	op := &v1alpha1.NodeOperation{}
-	if err := a.live.Get(ctx, client.ObjectKey{Name: grant.Name}, op); client.IgnoreNotFound(err) != nil {
-		return false, fmt.Errorf("get operation %s: %w", grant.Name, err)
-	}
-	// One that is still queued is judged afresh: its window may have closed while we were away.
-	return op.UID == grant.UID && !op.Spec.Queued, nil
 }

@@ -18,12 +18,16 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/freshness"
 )
 
+// admissionRequeue is the fallback for an event that never comes, or a clock that jumps.
+const admissionRequeue = 30 * time.Second
+
 // view is a snapshot for admission, and the cached objects that it was made from.
 type view struct {
 	admission.Snapshot
 	operations map[types.UID]*v1alpha1.NodeOperation
+	requests   map[string]*v1alpha1.NodeOperationRequest
 	nodeUIDs   map[string]types.UID
-	// changesAt is when a window next opens or closes.
+	// changesAt is when to look again if no event comes. It is zero while nothing waits.
 	changesAt time.Time
 }
 
@@ -56,6 +60,7 @@ func (a *admitter) look(ctx context.Context) (*view, error) {
 		return v, cmp.Or(err, a.forgetSeenNodes(ctx))
 	}
 
+	v.changesAt = a.clock.Now().Add(admissionRequeue)
 	allNodes, err := a.lookAtNodes(ctx, v, pending)
 	if err != nil {
 		return nil, err
@@ -134,7 +139,7 @@ func (a *admitter) lookAtRequests(ctx context.Context, v *view, children map[typ
 		return nil, fmt.Errorf("list requests: %w", err)
 	}
 	known := map[types.UID]bool{}
-	v.Requests = map[string]*admission.Request{}
+	v.Requests, v.requests = map[string]*admission.Request{}, map[string]*v1alpha1.NodeOperationRequest{}
 	for i := range list.Items {
 		request := &list.Items[i]
 		if phase := request.Status.Phase; phase != v1alpha1.PhaseRunning && phase != v1alpha1.PhaseHalted {
@@ -144,7 +149,7 @@ func (a *admitter) lookAtRequests(ctx context.Context, v *view, children map[typ
 		limits := fleet.Limits(request, latest, allNodes)
 		closed, windows := fleet.Gate(request, latest, a.clock.Now())
 		limits.Closed, v.changesAt = closed, earlier(v.changesAt, windows.Changes())
-		v.Requests[request.Name], known[request.UID] = limits, true
+		v.Requests[request.Name], v.requests[request.Name], known[request.UID] = limits, request, true
 	}
 	return known, nil
 }

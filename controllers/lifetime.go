@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,11 +16,13 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 )
 
-// gitOpsMarks are prefixes of the labels and annotations with which Flux and Argo CD track what they apply.
-var gitOpsMarks = []string{
-	"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name",
-	"argocd.argoproj.io/", "app.kubernetes.io/instance",
-}
+// gitOpsLabels are those with which Flux and Argo CD track what they apply. The
+// last is Argo CD's before version 3, and others use it too. It counts all the
+// same: an object kept in error is litter, but one applied again takes nodes down.
+var gitOpsLabels = []string{"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", "app.kubernetes.io/instance"}
+
+// argoPrefix covers Argo CD's tracking annotation, and the label that is usually configured in its place.
+const argoPrefix = "argocd.argoproj.io/"
 
 // setFinalizer adds or removes the finalizer, and returns the object as it then is.
 func setFinalizer[T client.Object](ctx context.Context, live client.Client, m *memory[T], object T, wanted bool) (T, error) {
@@ -61,14 +64,12 @@ func (e environment) expire(ctx context.Context, object client.Object, finishedA
 func appliedByGitOps(object metav1.Object) bool {
 	for _, keys := range []map[string]string{object.GetLabels(), object.GetAnnotations()} {
 		for key := range keys {
-			for _, mark := range gitOpsMarks {
-				if strings.HasPrefix(key, mark) {
-					return true
-				}
+			if strings.HasPrefix(key, argoPrefix) {
+				return true
 			}
 		}
 	}
-	return false
+	return slices.ContainsFunc(gitOpsLabels, func(key string) bool { return object.GetLabels()[key] != "" })
 }
 
 // retryRaces keeps a lost race out of the error log: it only means "read again, and decide again".

@@ -124,7 +124,7 @@ func setUp(ctx context.Context, manager ctrl.Manager, options Options) error {
 		pods.Forget(name)
 		evictor.Forget(name)
 	}}
-	requests := &requestReconciler{environment: env, table: requestTable, queue: admitter.queue}
+	requests := &requestReconciler{environment: env, table: requestTable, admitter: admitter}
 	// Every active operation can have a worker, so that those that hang hold up no other.
 	if err := operations.watch(manager, options.MaxActiveOperations+writeParallelism, operationWaker, pods.WakeNamespace); err != nil {
 		return err

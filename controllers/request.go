@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
-	"github.com/nodeops-dev/nodeops/internal/admission"
 	"github.com/nodeops-dev/nodeops/internal/fleet"
 	"github.com/nodeops-dev/nodeops/internal/index"
 	"github.com/nodeops-dev/nodeops/phases/request"
@@ -26,13 +25,16 @@ type requestMemory = memory[*v1alpha1.NodeOperationRequest]
 // requestReconciler moves each NodeOperationRequest through its table.
 type requestReconciler struct {
 	environment
-	table *request.Table
-	// queue returns what the admitter last said holds a request's operations back.
-	queue    func(name string) admission.Wait
+	table    *request.Table
+	admitter *admitter
 	memories memories[*v1alpha1.NodeOperationRequest]
 }
 
 func (r *requestReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	// Before that, an operation that the cache has yet to see would count as deleted, and so as skipped.
+	if err := r.admitter.awaitFirstDecision(ctx); err != nil {
+		return ctrl.Result{}, err
+	}
 	object := &v1alpha1.NodeOperationRequest{}
 	err := r.cache.Get(ctx, req.NamespacedName, object, client.UnsafeDisableDeepCopy)
 	if apierrors.IsNotFound(err) {
@@ -83,7 +85,7 @@ func (r *requestReconciler) advance(ctx context.Context, m *requestMemory, objec
 		switch {
 		case step.Again:
 		case object.Status.Phase.Finished() && !slices.ContainsFunc(children, hasLeftovers):
-			return r.expire(ctx, object, object.Status.FinishedAt, object.Spec.TTLSecondsAfterFinished)
+			return r.retire(ctx, object)
 		default:
 			return m.requeue(r.clock.Now(), wakeAt, step.Err != nil), nil
 		}
@@ -99,7 +101,7 @@ func (r *requestReconciler) step(ctx context.Context, object *v1alpha1.NodeOpera
 	next := object.DeepCopy()
 	subject := &request.Request{
 		Object: object, Children: fleet.Latest(children), Summary: &next.Status.Summary,
-		Queue: r.queue(object.Name), Frozen: frozen, Now: r.clock.Now(),
+		Queue: r.admitter.queue(object.Name), Frozen: frozen, Now: r.clock.Now(),
 	}
 	wishes := controls{Pause: frozen, PauseReport: frozenReport, Cancel: object.Spec.Cancel || object.DeletionTimestamp != nil}
 
@@ -114,8 +116,22 @@ func (r *requestReconciler) step(ctx context.Context, object *v1alpha1.NodeOpera
 	}
 	now := r.clock.Now()
 	storeState(&next.Status.PhaseStatus, step.State, object.Generation)
-	setConditions(&next.Status.PhaseStatus, next.Status.Stuck > 0 || step.State.Stuck(now), now)
+	deriveConditions(&next.Status.PhaseStatus, next.Status.Stuck > 0 || step.State.Stuck(now), fleet.Blocked(&next.Status), now)
 	return next, step, nil
+}
+
+// retire keeps a request past its time to live while another waits for it, which would find it missing.
+func (r *requestReconciler) retire(ctx context.Context, object *v1alpha1.NodeOperationRequest) (ctrl.Result, error) {
+	var all v1alpha1.NodeOperationRequestList
+	if err := r.cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+		return ctrl.Result{}, fmt.Errorf("list requests: %w", err)
+	}
+	for i := range all.Items {
+		if other := &all.Items[i]; !other.Status.Phase.Started() && slices.Contains(other.Spec.After, v1alpha1.ObjectName(object.Name)) {
+			return ctrl.Result{}, nil
+		}
+	}
+	return r.expire(ctx, object, object.Status.FinishedAt, object.Spec.TTLSecondsAfterFinished)
 }
 
 // children returns the request's operations, shared with the cache.

@@ -65,6 +65,11 @@ func storeState(status *v1alpha1.PhaseStatus, s state, generation int64) {
 
 // setConditions derives every condition from the rest of the status.
 func setConditions(status *v1alpha1.PhaseStatus, stuck bool, now time.Time) {
+	deriveConditions(status, stuck, false, now)
+}
+
+// deriveConditions also knows of being blocked, which needs a person though no clock runs.
+func deriveConditions(status *v1alpha1.PhaseStatus, stuck, blocked bool, now time.Time) {
 	failed := status.Phase.Finished() && status.Phase != v1alpha1.PhaseSucceeded
 	set := func(kind string, holds, explain bool) {
 		condition := metav1.Condition{
@@ -82,7 +87,7 @@ func setConditions(status *v1alpha1.PhaseStatus, stuck bool, now time.Time) {
 	set(v1alpha1.ConditionComplete, status.Phase == v1alpha1.PhaseSucceeded, false)
 	set(v1alpha1.ConditionFailed, failed, true)
 	set(v1alpha1.ConditionStuck, stuck, true)
-	stalled := failed || stuck || status.Phase == v1alpha1.PhaseHalted
+	stalled := failed || stuck || blocked || status.Phase == v1alpha1.PhaseHalted
 	set(v1alpha1.ConditionReconciling, !status.Phase.Finished() && !stalled, false)
 	set(v1alpha1.ConditionStalled, stalled, true)
 }

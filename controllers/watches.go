@@ -81,8 +81,11 @@ func (r *requestReconciler) watch(manager ctrl.Manager, waker *waker) error {
 		For(&v1alpha1.NodeOperationRequest{}, changed(requestMoved)).
 		WatchesRawSource(waker).
 		// Any request may be another's predecessor.
-		Watches(&v1alpha1.NodeOperationRequest{}, on(func(ctx context.Context, _ *v1alpha1.NodeOperationRequest) {
+		Watches(&v1alpha1.NodeOperationRequest{}, on(func(ctx context.Context, moved *v1alpha1.NodeOperationRequest) {
 			wakeUnfinished(ctx, waker.wake)
+			for _, predecessor := range moved.Spec.After {
+				waker.wake(string(predecessor))
+			}
 		}), changed(requestMoved)).
 		Watches(&v1alpha1.NodeOperation{}, on(func(_ context.Context, op *v1alpha1.NodeOperation) {
 			if request := op.Request(); request != nil {
@@ -109,13 +112,20 @@ func (a *admitter) watch(manager ctrl.Manager) error {
 				(was.Request() == nil) != (is.Request() == nil)
 		}))).
 		Watches(&v1alpha1.NodeOperationRequest{}, pass, changed(requestMoved)).
-		Watches(&corev1.Node{}, pass, changed(func(was, is *corev1.Node) bool {
-			_, busy := was.Annotations[v1alpha1.MarksAnnotation]
-			_, nowBusy := is.Annotations[v1alpha1.MarksAnnotation]
-			return was.UID != is.UID || nodes.Ready(was) != nodes.Ready(is) || (!busy && !nowBusy && nodeChanged(was, is))
-		})).
+		Watches(&corev1.Node{}, pass, changed(availabilityChanged)).
 		Watches(&corev1.Namespace{}, pass).
 		Complete(a)
+}
+
+// availabilityChanged passes over an operation's own marking of its node: the node
+// counts as unavailable until the operation ends, and that brings a pass.
+func availabilityChanged(was, is *corev1.Node) bool {
+	differs := func(key string) bool { return was.Annotations[key] != is.Annotations[key] }
+	if was.UID != is.UID || nodes.Ready(was) != nodes.Ready(is) {
+		return true
+	}
+	return !differs(v1alpha1.MarksAnnotation) &&
+		(differs(v1alpha1.HoldAnnotation) || was.Spec.Unschedulable != is.Spec.Unschedulable || !maps.Equal(was.Labels, is.Labels))
 }
 
 func controllerOptions(workers int) controller.Options {

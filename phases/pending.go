@@ -29,5 +29,8 @@ func (h *handlers) awaitAdmission(ctx context.Context, op *Operation) (fsm.Outco
 	if op.Spec.Queued {
 		return fsm.Wait(report(v1alpha1.ReasonQueued, "spec.queued is set")), nil
 	}
+	if op.Request != "" {
+		return fsm.Wait(report(v1alpha1.ReasonQueued, "waiting for its turn in request %s", op.Request)), nil
+	}
 	return fsm.Wait(report(cmp.Or(wait.Reason, v1alpha1.ReasonQueued), "%s", wait.Message)), nil
 }

@@ -48,7 +48,7 @@ type round struct {
 func newRound(s Snapshot) *round {
 	r := &round{
 		Snapshot: s,
-		Decision: Decision{Waits: map[types.UID]Wait{}, Queues: map[string]Wait{}},
+		Decision: Decision{Waits: map[types.UID]Wait{}, Queues: map[string]Queue{}},
 		holders:  map[string]string{}, reserved: map[string]string{},
 		groups: map[string]map[string]int{}, demand: map[string]int{},
 	}

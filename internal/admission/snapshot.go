@@ -82,9 +82,9 @@ type Request struct {
 	Concurrency int
 	PerGroup    map[string]int
 
+	// OneGroupAtATime lets only Group start, and only while no other group runs.
 	OneGroupAtATime bool
-	// Begun are the groups in which an operation has run.
-	Begun map[string]bool
+	Group           string
 
 	MaxUnavailable int
 	// Selected are the nodes that MaxUnavailable counts.
@@ -105,5 +105,12 @@ type Decision struct {
 	// Waits has an entry for each lone operation that waits.
 	Waits map[types.UID]Wait
 	// Queues has an entry for each request with operations that wait.
-	Queues map[string]Wait
+	Queues map[string]Queue
+}
+
+// Queue is what holds back a request's operations.
+type Queue struct {
+	Wait
+	// Idle is set if none of them runs or starts, so that the request stands still.
+	Idle bool
 }

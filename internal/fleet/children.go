@@ -25,6 +25,8 @@ type Target struct {
 	// Slot numbers the machines of a Join by count.
 	Slot  string
 	Group string
+	// Follows is the failed attempt that a retry is made for.
+	Follows types.UID
 }
 
 // Key tells a request's targets apart.
@@ -48,11 +50,11 @@ func RetryOf(child *v1alpha1.NodeOperation) int32 {
 	return int32(retry)
 }
 
-// NewChild returns the queued operation for a target. The same arguments give
-// the same name, so creating it twice is harmless.
+// NewChild returns the queued operation for a target. The same target gives the
+// same name, so creating it twice is harmless, even if retry has risen in between.
 func NewChild(request *v1alpha1.NodeOperationRequest, target Target, retry int32) *v1alpha1.NodeOperation {
 	// The UID keeps it apart from the children of an earlier request of this name.
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%d", request.UID, target.Key(), retry))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s", request.UID, target.Key(), target.Follows))
 	readable := request.Name + "-" + target.Key()
 	child := &v1alpha1.NodeOperation{
 		ObjectMeta: metav1.ObjectMeta{

@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,17 +13,15 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/window"
 )
 
-// Gate returns what keeps a request from starting any operation, and the state of its windows.
+// Gate returns what keeps a running request from starting any operation, and the state of its windows.
 // It counts the failures itself, since the request's status hears of one only after the slot is free.
 func Gate(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOperation, now time.Time) (admission.Wait, window.State) {
 	windows, err := window.Parse(request.Spec.Windows)
 	state := windows.At(now)
 	var wait admission.Wait
-	switch phase := request.Status.Phase; {
+	switch {
 	case request.Spec.Cancel || request.DeletionTimestamp != nil:
 		wait = admission.Waitf(v1alpha1.ReasonCancelled, "the request is cancelled")
-	case phase != v1alpha1.PhaseRunning && phase != v1alpha1.PhaseHalted:
-		wait = admission.Waitf(v1alpha1.ReasonQueued, "the request is not running")
 	case Halts(request, latest):
 		wait = admission.Waitf(v1alpha1.ReasonMaxFailures, "more than %d failed", request.Spec.MaxFailures)
 	case request.Spec.Paused:
@@ -57,28 +57,60 @@ func Selected(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOpe
 	return selected
 }
 
-// Limits resolves a request's limits for admission.
+// Limits resolves a running request's limits for admission.
 func Limits(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOperation, nodes []corev1.Node) *admission.Request {
 	spec, total := &request.Spec, int(request.Status.Total)
 	limits := &admission.Request{
 		Concurrency:     max(Scale(spec.Concurrency, total), 1),
 		OneGroupAtATime: spec.OneGroupAtATime,
 		PerGroup:        map[string]int{},
-		Begun:           map[string]bool{},
 	}
 	if spec.GroupBy != "" {
 		sizes := map[string]int{}
 		for _, child := range latest {
-			group := child.Annotations[v1alpha1.GroupAnnotation]
-			sizes[group]++
-			limits.Begun[group] = limits.Begun[group] || child.Status.StartedAt != nil || RetryOf(child) > 0
+			sizes[TargetOf(child).Group]++
 		}
 		for group, size := range sizes {
 			limits.PerGroup[group] = Scale(spec.ConcurrencyPerGroup, size)
 		}
 	}
-	if phase := request.Status.Phase; spec.MaxUnavailable != nil && (phase == v1alpha1.PhaseRunning || phase == v1alpha1.PhaseHalted) {
+	if spec.OneGroupAtATime {
+		limits.Group = currentGroup(latest)
+	}
+	if spec.MaxUnavailable != nil {
 		limits.MaxUnavailable, limits.Selected = Scale(spec.MaxUnavailable, total), Selected(request, latest, nodes)
 	}
 	return limits
+}
+
+// currentGroup is the first unfinished group by name, unless a later one has been begun.
+func currentGroup(latest []*v1alpha1.NodeOperation) string {
+	begun, unfinished := map[string]bool{}, map[string]bool{}
+	for _, child := range latest {
+		group := TargetOf(child).Group
+		begun[group] = begun[group] || child.Status.StartedAt != nil || RetryOf(child) > 0
+		if !child.Status.Phase.Finished() {
+			unfinished[group] = true
+		}
+	}
+	groups := slices.Sorted(maps.Keys(unfinished))
+	if len(groups) == 0 {
+		return ""
+	}
+	return groups[max(slices.IndexFunc(groups, func(group string) bool { return begun[group] }), 0)]
+}
+
+// Blocked reports whether a request can go no further by itself, though nothing
+// of its own has failed and nobody has asked it to wait.
+func Blocked(status *v1alpha1.NodeOperationRequestStatus) bool {
+	switch status.Reason {
+	case v1alpha1.ReasonPredecessorMissing, v1alpha1.ReasonPredecessorFailed, v1alpha1.ReasonPredecessorCycle:
+		return true
+	case v1alpha1.ReasonOutsideWindow, v1alpha1.ReasonPaused, v1alpha1.ReasonFrozen:
+		return false
+	case "", v1alpha1.ReasonOperationsRunning, v1alpha1.ReasonCreatingOperations:
+		// The moment between one operation's end and the next one's start.
+		return false
+	}
+	return status.Phase == v1alpha1.PhaseRunning && status.Running == 0 && status.Queued > 0
 }

@@ -34,7 +34,7 @@ func Parse(specs []v1alpha1.Window) (Set, error) {
 			return nil, fmt.Errorf("windows[%d].schedule %q: %w", i, spec.Schedule, err)
 		}
 		zone, err := time.LoadLocation(spec.TimeZone)
-		if err != nil || spec.TimeZone == "Local" {
+		if err != nil || spec.TimeZone == "Local" || spec.TimeZone == "localtime" {
 			return nil, fmt.Errorf("windows[%d].timeZone %q is not an IANA time zone, such as Europe/Berlin", i, spec.TimeZone)
 		}
 		set = append(set, window{schedule: schedule, zone: zone, duration: spec.Duration.Value()})

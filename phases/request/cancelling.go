@@ -3,37 +3,33 @@ package request
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/fleet"
 )
 
 func (h *handlers) cancel(ctx context.Context, r *Request) (fsm.Outcome, error) {
+	if !slices.ContainsFunc(r.Children, r.outstanding) {
+		// The cache may lack operations that were created just before the cancel, and nothing would look again.
+		var err error
+		if r.Children, err = h.storedChildren(ctx, r.Object); err != nil {
+			return fsm.Outcome{}, err
+		}
+	}
 	progress, err := h.summarize(ctx, r)
 	if err != nil {
 		return fsm.Outcome{}, err
 	}
-	var unfinished, uncancelled []*v1alpha1.NodeOperation
-	for _, child := range r.Children {
-		// When the request is deleted, the garbage collector takes the queued ones for less.
-		if child.Status.Phase.Finished() || (child.Spec.Queued && r.Object.DeletionTimestamp != nil) {
-			continue
-		}
-		unfinished = append(unfinished, child)
-		switch {
-		case child.Spec.Cancel:
-		case child.Spec.Queued:
-			uncancelled = append(uncancelled, child)
-		default:
-			uncancelled = append([]*v1alpha1.NodeOperation{child}, uncancelled...)
-		}
-	}
-	if len(unfinished) > 0 {
+	if slices.ContainsFunc(r.Children, r.outstanding) {
 		waiting := report(v1alpha1.ReasonCancelled, "waiting for its operations to end; %s", r.counts())
 		waiting.Progress = progress
+		uncancelled := r.uncancelled()
 		return fsm.Wait(waiting), each(ctx, h.Parallelism, uncancelled[:min(len(uncancelled), batch)], h.cancelChild)
 	}
 	cause := r.Object.Status.Cause
@@ -41,6 +37,40 @@ func (h *handlers) cancel(ctx context.Context, r *Request) (fsm.Outcome, error) 
 		return fsm.Fire(withdrawn, fsm.Report{Reason: string(cause.Reason), Message: r.counts(), Progress: progress}), nil
 	}
 	return fail(cause.Reason, "%s", cause.Message), nil
+}
+
+// outstanding leaves out the queued operations of a deleted request, which the garbage collector takes for less.
+func (r *Request) outstanding(child *v1alpha1.NodeOperation) bool {
+	return !child.Status.Phase.Finished() && (!child.Spec.Queued || r.Object.DeletionTimestamp == nil)
+}
+
+// uncancelled puts those that run first, ahead of what may be thousands that do no harm.
+func (r *Request) uncancelled() []*v1alpha1.NodeOperation {
+	var released, queued []*v1alpha1.NodeOperation
+	for _, child := range r.Children {
+		switch {
+		case !r.outstanding(child) || child.Spec.Cancel:
+		case child.Spec.Queued:
+			queued = append(queued, child)
+		default:
+			released = append(released, child)
+		}
+	}
+	return slices.Concat(released, queued)
+}
+
+func (h *handlers) storedChildren(ctx context.Context, request *v1alpha1.NodeOperationRequest) ([]*v1alpha1.NodeOperation, error) {
+	var list v1alpha1.NodeOperationList
+	if err := h.Live.List(ctx, &list, client.MatchingLabels{v1alpha1.RequestLabel: request.Name}); err != nil {
+		return nil, fmt.Errorf("list the request's operations: %w", err)
+	}
+	var children []*v1alpha1.NodeOperation
+	for i := range list.Items {
+		if child := &list.Items[i]; metav1.IsControlledBy(child, request) {
+			children = append(children, child)
+		}
+	}
+	return fleet.Latest(children), nil
 }
 
 func (h *handlers) cancelChild(ctx context.Context, child *v1alpha1.NodeOperation) error {

@@ -63,10 +63,29 @@ func running(r *Request, closed admission.Wait) (fsm.Event, fsm.Report) {
 	case r.Queued+r.Running == 0:
 		return fsm.Done, fsm.Report{Message: r.counts()}
 	}
-	if wait := cmp.Or(closed, r.Queue); wait.Holds() && r.Queued > 0 {
+	if wait := cmp.Or(closed, r.queueWait()); wait.Holds() && r.Queued > 0 {
 		return "", report(wait.Reason, "%s; %s", wait.Message, r.counts())
 	}
 	return "", report(v1alpha1.ReasonOperationsRunning, "%s", r.counts())
+}
+
+// queueWait is what holds back the queued operations of a request that is open.
+func (r *Request) queueWait() admission.Wait {
+	// Between one operation's end and the next one's start, the admitter's last word is out of date.
+	if r.Queue.Holds() && (r.Running > 0 || r.Queue.Idle) {
+		return r.Queue.Wait
+	}
+	var paused []string
+	for _, child := range r.Children {
+		if child.Spec.Paused && !child.Status.Phase.Started() {
+			paused = append(paused, child.Name)
+		}
+	}
+	if len(paused) < int(r.Queued) {
+		return admission.Wait{}
+	}
+	slices.Sort(paused)
+	return admission.Waitf(v1alpha1.ReasonPaused, "spec.paused is set on %s", text.Some(paused, 2))
 }
 
 func halted(r *Request, _ admission.Wait) (fsm.Event, fsm.Report) {
@@ -101,7 +120,9 @@ func (h *handlers) retryFailed(ctx context.Context, r *Request) error {
 		if fleet.Failing(child) && fleet.RetryOf(child) < wanted {
 			outstanding = true
 			if child.Status.Phase.Finished() {
-				targets = append(targets, fleet.TargetOf(child))
+				target := fleet.TargetOf(child)
+				target.Follows = child.UID
+				targets = append(targets, target)
 			}
 		}
 	}

@@ -28,13 +28,13 @@ type Deps struct {
 	Parallelism int
 }
 
-// Request is the subject of one step. Handlers change only its Summary.
+// Request is the subject of one step. Of what handlers change, only its Summary is kept.
 type Request struct {
 	Object *v1alpha1.NodeOperationRequest
 	// Children are each target's latest operation, as the cache has them.
 	Children []*v1alpha1.NodeOperation
 	// Queue is what the admitter last said holds the queued ones back.
-	Queue  admission.Wait
+	Queue  admission.Queue
 	Frozen bool
 	Now    time.Time
 

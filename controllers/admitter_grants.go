@@ -1,0 +1,81 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/admission"
+)
+
+// loadGrants reads the ledger, if that is due. The ledger forgets an operation
+// once its writer has seen the end, so the cache must be no older than the ledger.
+func (a *admitter) loadGrants(ctx context.Context) error {
+	if a.grants != nil {
+		return nil
+	}
+	loaded, err := a.ledger.load(ctx)
+	if err == nil {
+		err = a.catchUp(ctx)
+	}
+	if err == nil {
+		a.grants = loaded
+	}
+	return err
+}
+
+// reviewGrants drops the grants of operations that have ended, and takes back those that are not being used.
+func (a *admitter) reviewGrants(ctx context.Context, cached map[types.UID]*v1alpha1.NodeOperation) error {
+	for uid, grant := range a.grants {
+		stands, err := a.stands(ctx, grant, cached[uid])
+		if err != nil {
+			return err
+		}
+		if stands {
+			continue
+		}
+		if grant.Node != "" {
+			// The operation may have left a hold that the cache has yet to show.
+			node := &corev1.Node{}
+			if err := a.live.Get(ctx, client.ObjectKey{Name: grant.Node}, node); err == nil {
+				a.newerNodes[grant.Node] = node
+			} else if !apierrors.IsNotFound(err) {
+				return fmt.Errorf("get node %s: %w", grant.Node, err)
+			}
+		}
+		delete(a.grants, uid)
+		delete(a.released, uid)
+	}
+	return nil
+}
+
+// stands frees a slot only when the cache shows the operation's end, so that a
+// failure is never missing from the snapshot that reuses its slot.
+func (a *admitter) stands(ctx context.Context, grant *admission.Operation, cached *v1alpha1.NodeOperation) (bool, error) {
+	if cached != nil && cached.Status.Phase.Finished() {
+		return false, nil
+	}
+	if cached != nil && !pausedBeforeStart(cached) && (!cached.Spec.Queued || a.released[grant.UID]) {
+		return true, nil
+	}
+	// Hidden first and read after, it cannot start in between: a step that has
+	// seen the grant works on that copy, which holds it back, or on an older one, which cannot be saved.
+	a.mu.Lock()
+	delete(a.published, grant.UID)
+	a.mu.Unlock()
+	op := &v1alpha1.NodeOperation{}
+	if err := a.live.Get(ctx, client.ObjectKey{Name: grant.Name}, op); client.IgnoreNotFound(err) != nil {
+		return false, fmt.Errorf("get operation %s: %w", grant.Name, err)
+	}
+	// One that has not begun is judged afresh later: by then its window may have closed.
+	return op.UID == grant.UID && (op.Status.Phase.Started() || (!op.Spec.Queued && !op.Spec.Paused)), nil
+}
+
+func pausedBeforeStart(op *v1alpha1.NodeOperation) bool {
+	return op.Spec.Paused && !op.Status.Phase.Started()
+}
