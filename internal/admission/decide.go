@@ -101,13 +101,21 @@ func (r *round) admitLone(op *Operation) {
 		return
 	}
 	r.Waits[op.UID] = wait
-	// Without this, younger operations could take its locks in turns for ever. It
-	// reserves only behind one that runs and so will end, so nothing can deadlock.
-	if slices.ContainsFunc(op.Locks, func(lock string) bool { return r.holders[lock] != "" }) {
-		for _, lock := range op.Locks {
-			if r.reserved[lock] == "" {
-				r.reserved[lock] = op.Name
-			}
+	if r.lockedOut(op) {
+		r.reserve(op)
+	}
+}
+
+func (r *round) lockedOut(op *Operation) bool {
+	return slices.ContainsFunc(op.Locks, func(lock string) bool { return r.holders[lock] != "" })
+}
+
+// reserve keeps younger operations from taking an operation's locks in turns for
+// ever. It is only for one that is locked out: the holder runs and so will end, and nothing can deadlock.
+func (r *round) reserve(op *Operation) {
+	for _, lock := range op.Locks {
+		if r.reserved[lock] == "" {
+			r.reserved[lock] = op.Name
 		}
 	}
 }

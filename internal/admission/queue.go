@@ -36,6 +36,9 @@ func (r *round) admitQueue(name string, waiting []*Operation) {
 		q.settled[op] = true
 		left--
 	}
+	if i := slices.IndexFunc(q.deferred, q.lockedOut); i >= 0 && !q.gate().Holds() {
+		q.reserve(q.deferred[i])
+	}
 	if left > 0 {
 		wait := cmp.Or(q.gate(), q.wait, Waitf(v1alpha1.ReasonOneGroupAtATime, "group %q must finish first", q.Group))
 		r.Queues[name] = Queue{Wait: wait, Idle: q.count() == 0}
