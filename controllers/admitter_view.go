@@ -174,8 +174,16 @@ func (a *admitter) lookAtActive(v *view) {
 }
 
 func lookAtWaiting(v *view, pending []*v1alpha1.NodeOperation, requests map[types.UID]bool) {
+	// A request's operations are all as old as it is, so that their order does not depend on how the fan-out went.
+	born := make(map[*v1alpha1.NodeOperation]time.Time, len(pending))
+	for _, op := range pending {
+		born[op] = op.CreationTimestamp.Time
+		if request := op.Request(); request != nil && requests[request.UID] {
+			born[op] = v.requests[request.Name].CreationTimestamp.Time
+		}
+	}
 	slices.SortFunc(pending, func(a, b *v1alpha1.NodeOperation) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(born[a].Compare(born[b]), cmp.Compare(a.Name, b.Name))
 	})
 	for _, op := range pending {
 		waiting := describe(op)

@@ -28,6 +28,8 @@ type ledger struct {
 	namespace string
 	// version is the one that the grants in memory are based on. It is empty until the ConfigMap exists.
 	version string
+	// read is what load found, until the next store.
+	read map[string]string
 }
 
 func (l *ledger) load(ctx context.Context) (grants, error) {
@@ -43,7 +45,7 @@ func (l *ledger) load(ctx context.Context) (grants, error) {
 			loaded[grant.UID] = grant
 		}
 	}
-	l.version = stored.ResourceVersion
+	l.version, l.read = stored.ResourceVersion, stored.Data
 	return loaded, nil
 }
 
@@ -52,12 +54,19 @@ func (l *ledger) store(ctx context.Context, all grants) error {
 		ObjectMeta: metav1.ObjectMeta{Namespace: l.namespace, Name: ledgerName, ResourceVersion: l.version},
 		Data:       make(map[string]string, len(all)),
 	}
+	news := false
 	for uid, grant := range all {
 		encoded, err := json.Marshal(grant)
 		if err != nil {
 			return err
 		}
 		stored.Data[string(uid)] = string(encoded)
+		news = news || l.read[string(uid)] != string(encoded)
+	}
+	// The last leader saved these very grants, and died before it could use them.
+	// Saving them again first, a controller in a crash loop might never get further.
+	if l.read = nil; !news {
+		return nil
 	}
 	var err error
 	if l.version == "" {
