@@ -20,15 +20,17 @@ func TestOnPrometheus(t *testing.T) {
 	leader := cluster.RunController(t, nil, "--leader-elect")
 	s := cluster.Scope(t)
 	s.Await(s.Operate("{type: Join, node: %s}", s.Node("a")), v1alpha1.PhaseSucceeded, "")
+	// It is gone before any scrape can see it.
+	s.Must(s.AwaitGone(t.Context(), s.Operate("{type: Drain, node: typo, ttlSecondsAfterFinished: 0}")))
 	standby := cluster.RunController(t, nil, "--leader-elect")
 	p := startPrometheus(t, leader, standby)
 	p.awaitSeries(t, 2, "count by (instance) (nodeops_operations)")
 	p.awaitClear(t, "NodeopsControllerAbsent", "")
+	p.awaitAlert(t, "NodeopsOperationFailed", "firing", "typo", "failed in Validating: TargetNotFound")
 
 	t.Run("troubles", func(t *testing.T) {
 		for name, trouble := range map[string]func(*testing.T, *rig.Scope, *prometheus){
-			"stuck drain": stuckDrain, "failed upgrade": failedUpgrade, "leftovers": leftovers,
-			"blocked request": blockedRequest, "failure with no time to live": failureWithNoTimeToLive,
+			"stuck drain": stuckDrain, "failed upgrade": failedUpgrade, "leftovers": leftovers, "blocked request": blockedRequest,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -104,13 +106,6 @@ func blockedRequest(t *testing.T, s *rig.Scope, p *prometheus) {
 
 	s.Patch(request, `{"spec":{"paused":true}}`)
 	p.awaitClear(t, "NodeopsRequestBlocked", request.Name)
-}
-
-func failureWithNoTimeToLive(t *testing.T, s *rig.Scope, p *prometheus) {
-	typo := s.Name + "-typo"
-	op := s.Operate("{type: Drain, node: %s, ttlSecondsAfterFinished: 0}", typo)
-	s.Must(s.AwaitGone(t.Context(), op))
-	p.awaitAlert(t, "NodeopsOperationFailed", "firing", typo, "failed in Validating: TargetNotFound")
 }
 
 // outage has a drain become stuck while no reconciler runs.
