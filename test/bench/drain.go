@@ -1,0 +1,176 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+)
+
+// load is what runs on the node that is drained.
+type load struct {
+	name        string
+	pods        int32
+	start, stop time.Duration
+	budgeted    bool
+}
+
+var loads = []load{
+	{name: "budget-bound", pods: 10, start: time.Second, stop: 200 * time.Millisecond, budgeted: true},
+	{name: "full", pods: 110, stop: 2 * time.Second},
+}
+
+// drainer empties one node.
+type drainer func(ctx context.Context, node string) error
+
+func drainBenchmark(flags *flag.FlagSet) func(context.Context) error {
+	rounds := flags.Int("rounds", 3, "Drains by the floor and by nodeops for each load. The median counts.")
+	peer := flags.Bool("kubectl", true, "Also run kubectl drain, once for each load.")
+	return func(ctx context.Context) error {
+		return onStage(ctx, func(s *stage) error {
+			rows := []string{"NODE\tFLOOR\tNODEOPS\tEVICTION CALLS A POD\tKUBECTL DRAIN"}
+			for _, l := range loads {
+				row, err := s.compareDrains(ctx, l, *rounds, *peer)
+				if err != nil {
+					return err
+				}
+				rows = append(rows, row)
+			}
+			printTable(rows...)
+			return nil
+		})
+	}
+}
+
+func (s *stage) compareDrains(ctx context.Context, l load, rounds int, peer bool) (string, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	bare, err := newFloor(ctx, s.Clientset)
+	if err != nil {
+		return "", err
+	}
+	callsBefore, err := s.evictionCalls(ctx)
+	if err != nil {
+		return "", err
+	}
+	times := map[string][]time.Duration{}
+	run := func(contender string, drain drainer) {
+		if err == nil {
+			var took time.Duration
+			took, err = s.timeDrain(ctx, fmt.Sprintf("%s-%s-%d", l.name, contender, len(times[contender])), l, drain)
+			times[contender] = append(times[contender], took)
+			progress("%s, %s: %.2f s", l.name, contender, took.Seconds())
+		}
+	}
+	for range rounds {
+		run("floor", bare.drain)
+		run("nodeops", s.drainByOperation)
+	}
+	if peer {
+		run("kubectl", s.drainByKubectl)
+	}
+	if err != nil {
+		return "", err
+	}
+	calls, err := s.evictionCalls(ctx)
+	least := median(times["floor"])
+	beside := func(contender string) string {
+		if len(times[contender]) == 0 {
+			return "not run"
+		}
+		took := median(times[contender])
+		return fmt.Sprintf("%.2f s (%.2fx)", took.Seconds(), took.Seconds()/least.Seconds())
+	}
+	return fmt.Sprintf("%s\t%.2f s\t%s\t%.2f\t%s", l.name, least.Seconds(), beside("nodeops"),
+		(calls-callsBefore)/float64(rounds*int(l.pods)), beside("kubectl")), err
+}
+
+// timeDrain gives each drain a node, a spare and a Deployment of its own, and lets the cluster settle before and after.
+func (s *stage) timeDrain(ctx context.Context, name string, l load, drain drainer) (time.Duration, error) {
+	pool := map[string]string{"pool": name}
+	deployment := sandbox.Deployment(name, "app", l.pods, sandbox.OnNodes(pool), sandbox.StartDelay(l.start), sandbox.StopDelay(l.stop))
+	objects := []client.Object{sandbox.Namespace(name), deployment}
+	if l.budgeted {
+		objects = append(objects, sandbox.Budget(name, "app", 1))
+	}
+	var took time.Duration
+	for _, step := range []func() error{
+		func() error { _, err := s.AddNode(ctx, name, sandbox.NodeLabels(pool)); return err },
+		func() error { return s.Create(ctx, objects...) },
+		func() error { return s.AwaitReady(ctx, objects...) },
+		func() error { _, err := s.AddNode(ctx, name+"-spare", sandbox.NodeLabels(pool)); return err },
+		func() error { time.Sleep(time.Second); return nil },
+		func() error {
+			start := time.Now()
+			defer func() { took = time.Since(start) }()
+			return drain(ctx, name)
+		},
+		func() error { return s.AwaitReady(ctx, deployment) },
+	} {
+		if err := step(); err != nil {
+			return 0, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return took, nil
+}
+
+func (s *stage) drainByOperation(ctx context.Context, node string) error {
+	op := &v1alpha1.NodeOperation{ObjectMeta: metav1.ObjectMeta{Name: node}}
+	op.Spec.Type, op.Spec.Node = v1alpha1.Drain, v1alpha1.ObjectName(node)
+	if err := s.Create(ctx, op); err != nil {
+		return err
+	}
+	events, err := s.Client.Watch(ctx, &v1alpha1.NodeOperationList{}, &client.ListOptions{
+		Raw: &metav1.ListOptions{FieldSelector: "metadata.name=" + node, ResourceVersion: op.ResourceVersion},
+	})
+	if err != nil {
+		return err
+	}
+	defer events.Stop()
+	for event := range events.ResultChan() {
+		if op, is := event.Object.(*v1alpha1.NodeOperation); is && op.Status.Phase.Finished() {
+			return succeeded(&op.Status.PhaseStatus)
+		}
+	}
+	return fmt.Errorf("the watch of operation %s ended early", node)
+}
+
+func succeeded(status *v1alpha1.PhaseStatus) error {
+	if status.Phase != v1alpha1.PhaseSucceeded {
+		return fmt.Errorf("%s, %s: %s", status.Phase, status.Reason, status.Message)
+	}
+	return nil
+}
+
+func (s *stage) drainByKubectl(ctx context.Context, node string) error {
+	_, err := s.Kubectl(ctx, "", "drain", node, "--force")
+	return err
+}
+
+func (s *stage) evictionCalls(ctx context.Context) (float64, error) {
+	text, err := s.controller.Metrics(ctx)
+	return sum(text, "nodeops_evictions_total"), err
+}
+
+// sum adds up the samples of a metric whose lines have all of the given labels.
+func sum(exposition, metric string, labels ...string) (total float64) {
+	for line := range strings.Lines(exposition) {
+		matches := strings.HasPrefix(line, metric+"{")
+		for _, label := range labels {
+			matches = matches && strings.Contains(line, label)
+		}
+		if matches {
+			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
+			total += value
+		}
+	}
+	return total
+}
