@@ -61,6 +61,10 @@ func NewManager(ctx context.Context, config *rest.Config, managerOptions ctrl.Op
 		return nil, err
 	}
 	managerOptions.Cache = cacheOptions(options.Namespace)
+	if managerOptions.LeaderElection {
+		config = rest.CopyConfig(config)
+		config.Wrap((&leaseFence{clock: clock.RealClock{}}).wrap)
+	}
 	manager, err := ctrl.NewManager(config, managerOptions)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,50 @@
+package controllers
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/utils/clock"
+)
+
+// leaseTrust is a little less than the 15 seconds after which a standby may take the lease.
+const leaseTrust = 13 * time.Second
+
+var errLeaseLapsed = errors.New("the lease has not been renewed in time, so another replica may be leading")
+
+// leaseFence stops the writes of a leader that was frozen past its lease. On
+// waking, client-go lets it work on for ten seconds before it notices, and an
+// eviction carries no version that the new leader's work could have outdated.
+type leaseFence struct {
+	clock clock.PassiveClock
+	// renewedAt is when the last renewal that succeeded was sent.
+	renewedAt atomic.Pointer[time.Time]
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+func (f *leaseFence) wrap(next http.RoundTripper) http.RoundTripper {
+	return roundTripper(func(request *http.Request) (*http.Response, error) {
+		path, now := request.URL.Path, f.clock.Now()
+		switch {
+		// A standby has callers of /metrics reviewed.
+		case request.Method == http.MethodGet, strings.HasSuffix(path, "/tokenreviews"), strings.HasSuffix(path, "/subjectaccessreviews"):
+		case strings.Contains(path, "/apis/coordination.k8s.io/"):
+			reply, err := next.RoundTrip(request)
+			if err == nil && reply.StatusCode < http.StatusMultipleChoices {
+				f.renewedAt.Store(&now)
+			}
+			return reply, err
+		default:
+			if renewedAt := f.renewedAt.Load(); renewedAt == nil || now.Sub(*renewedAt) > leaseTrust {
+				return nil, errLeaseLapsed
+			}
+		}
+		return next.RoundTrip(request)
+	})
+}
