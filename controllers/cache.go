@@ -29,7 +29,7 @@ func cacheOptions(namespace string) cache.Options {
 				attachment.Annotations, attachment.Status = nil, storagev1.VolumeAttachmentStatus{}
 			})},
 			&policyv1.PodDisruptionBudget{}: {Transform: trimming(func(budget *policyv1.PodDisruptionBudget) {
-				budget.Annotations, budget.Status.Conditions, budget.Status.DisruptedPods = nil, nil, nil
+				budget.Annotations, budget.Status.DisruptedPods = nil, nil
 			})},
 			&batchv1.Job{}: {
 				Namespaces: map[string]cache.Config{namespace: {}},

@@ -24,6 +24,8 @@ type memory[T client.Object] struct {
 	// A handler that ran on an older one could redo what a later phase has undone.
 	latest T
 	known  bool
+	// doubted is set when a call has failed, and may or may not have changed the object.
+	doubted bool
 
 	savedAt  time.Time
 	failures int
@@ -71,7 +73,7 @@ func (m *memory[T]) freshest(ctx context.Context, live client.Reader, cached, em
 func (m *memory[T]) note(object T, err error) {
 	// Left out, they are kept by the server and cost neither side any work.
 	object.SetManagedFields(nil)
-	m.latest, m.known = object, err == nil
+	m.latest, m.known, m.doubted = object, err == nil, err != nil
 }
 
 // requeue says when to come back: at wakeAt, or after a back-off if the handler failed.

@@ -48,7 +48,7 @@ func (r *operationReconciler) Reconcile(ctx context.Context, req ctrl.Request) (
 	}
 	cached, m := op, r.memories.of(req.Name)
 	idle := !cached.Status.Phase.Started() || cached.Status.Phase.Finished()
-	if idle && !m.known && m.savedAt.IsZero() {
+	if idle && !m.known && !m.doubted {
 		// In these phases no handler acts, and a write on a stale copy only conflicts.
 		m.latest, m.known = cached, true
 	}

@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -87,11 +88,14 @@ func (r *operationReconciler) announce(ctx context.Context, before, op *v1alpha1
 	if is.Phase.Finished() {
 		r.metrics.Finished(op)
 	}
+	var left []string
 	for _, leftover := range is.Leftovers {
-		note := message(leftover.Kind + " " + leftover.Name + " " + leftover.Message)
-		r.events.Eventf(op, nil, corev1.EventTypeWarning, "Leftover", "RollBack", "%s", note)
+		left = append(left, leftover.Kind+" "+leftover.Name+" "+leftover.Message)
+	}
+	if len(left) > 0 {
 		// An operation that was deleted is about to take its status with it.
-		ctrl.LoggerFrom(ctx).Info("leftover", "what", note)
+		ctrl.LoggerFrom(ctx).Info("leftovers", "what", left)
+		r.events.Eventf(op, nil, corev1.EventTypeWarning, "Leftovers", "RollBack", "%s", message(strings.Join(left, "; ")))
 	}
 }
 

@@ -45,7 +45,7 @@ type Controls[P ~string] struct {
 	Pause bool
 	// PauseReport, if set, replaces the engine's own words for a pause.
 	PauseReport Report
-	// Cancel overrides Pause.
+	// Cancel overrides Pause, until the point of no return.
 	Cancel bool
 	// Timeouts and StuckAfter override the rows'.
 	Timeouts, StuckAfter map[P]time.Duration

@@ -77,10 +77,8 @@ func (s *step[P, S]) interrupt(ctx context.Context, row Row[P, S]) bool {
 	if row.Uninterruptible != nil && row.Uninterruptible(s.subject) {
 		return false
 	}
-	if s.controls.Cancel {
-		if _, cancellable := row.On[Cancelled]; !cancellable || s.State.Committed {
-			return false
-		}
+	// A cancel that comes too late must not take away the only brake that is left.
+	if _, cancellable := row.On[Cancelled]; s.controls.Cancel && cancellable && !s.State.Committed {
 		s.Err = s.fire(ctx, Cancelled, Report{Reason: ReasonCancelled, Message: "cancelled in " + string(row.Phase)})
 		return true
 	}

@@ -160,6 +160,12 @@ func TestThePointOfNoReturnIsSavedBeforeTheAct(t *testing.T) {
 	m.after(0).is("Final", "Blocked", "Final")
 }
 
+func TestACancelThatIsIgnoredDoesNotEndAPause(t *testing.T) {
+	m := begin(t, "First")
+	m.State.Committed, m.controls.Pause, m.controls.Cancel = true, true, true
+	m.after(0).is("First", fsm.ReasonPaused)
+}
+
 func TestAnActThatCommitsLateGetsItsWholeTime(t *testing.T) {
 	m := begin(t, "Final")
 	m.check = finished

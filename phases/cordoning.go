@@ -38,7 +38,13 @@ func (h *handlers) evacuating(step evacuationStep) handler {
 }
 
 func (h *handlers) takeOutOfService(ctx context.Context, op *Operation) error {
-	return h.edit(ctx, *op.Target, func(node *corev1.Node) { marks.Place(node, op.owner(), op.evacuationMarks()...) })
+	return h.edit(ctx, *op.Target, func(node *corev1.Node) {
+		if op.Drain != nil && !marks.ExcludeFromBalancers.On(node) {
+			// Someone has let the traffic back in, so loadBalancerDelay starts again.
+			op.Drain.CordonedAt = metav1.NewTime(op.Now)
+		}
+		marks.Place(node, op.owner(), op.evacuationMarks()...)
+	})
 }
 
 // evacuationMarks has no shield for a Drain, whose node an autoscaler is welcome to.
@@ -59,4 +65,15 @@ func (h *handlers) cordon(ctx context.Context, op *Operation, node *corev1.Node)
 		return fsm.Outcome{}, err
 	}
 	return fsm.Fire(fsm.Done, fsm.Report{Progress: stock.progress}), nil
+}
+
+// keepingEmpty keeps the node cordoned and empty through rows that are about something else.
+func (h *handlers) keepingEmpty(rows []row) []row {
+	for i := range rows {
+		run := rows[i].Run
+		rows[i].Run = h.evacuating(h.whileEmpty(func(ctx context.Context, op *Operation, _ *corev1.Node) (fsm.Outcome, error) {
+			return run(ctx, op)
+		}))
+	}
+	return rows
 }

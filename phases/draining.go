@@ -1,7 +1,6 @@
 package phases
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -62,16 +61,19 @@ func (h *handlers) confirmEmpty(ctx context.Context, op *Operation, node *corev1
 // evict makes one pass over the pods of the lowest order, and is Done when there are none.
 func (h *handlers) evict(ctx context.Context, op *Operation, stock *stock) (fsm.Outcome, error) {
 	if len(stock.leaving) == 0 {
-		return stock.empty(op), nil
+		return h.emptied(ctx, op, stock)
 	}
 	if stock.unsaved {
 		return fsm.Checkpoint(), nil
+	}
+	if op.Drain.Forced {
+		return h.deleteInOrder(ctx, op, stock)
 	}
 	budgets, err := drain.ReadBudgets(ctx, h.Cache, stock.leaving)
 	if err != nil {
 		return fsm.Outcome{}, err
 	}
-	turn := slices.MinFunc(stock.leaving, func(a, b drain.Verdict) int { return cmp.Compare(a.Order, b.Order) }).Order
+	turn := stock.turn()
 
 	var blockers []v1alpha1.Blocker
 	var candidates []eviction.Candidate
@@ -83,9 +85,12 @@ func (h *handlers) evict(ctx context.Context, op *Operation, stock *stock) (fsm.
 		case verdict.Action != drain.Evict:
 			blockers = append(blockers, verdict.Blocker())
 		case verdict.Order > turn:
-			blockers = append(blockers, drain.Blocker(pod, v1alpha1.ReasonEvictionOrder, "waits for pods of a lower order"))
+			blockers = append(blockers, notItsTurn(pod))
 		case verdict.Controller && !h.fitsElsewhere(ctx, pod):
 			blockers = append(blockers, stock.strandedController(op, pod))
+		case fsm.Overdue(ctx):
+			// The phase is about to time out and roll back, so an eviction now would be for nothing.
+			blockers = append(blockers, op.lastWordOn(pod))
 		default:
 			candidates = append(candidates, eviction.Candidate{Pod: pod, Budgets: budgets.Of(pod)})
 		}
@@ -120,6 +125,19 @@ func explain(candidate eviction.Candidate, answer eviction.Answer) v1alpha1.Bloc
 	default:
 		return drain.Blocker(pod, v1alpha1.ReasonRetrying, "eviction failed: "+text.Line(answer.Detail, 300))
 	}
+}
+
+func (op *Operation) lastWordOn(pod *corev1.Pod) v1alpha1.Blocker {
+	for _, earlier := range op.Blockers {
+		if earlier.Namespace == pod.Namespace && earlier.Name == pod.Name {
+			return earlier
+		}
+	}
+	return drain.Blocker(pod, v1alpha1.ReasonTimedOut, "not evicted by the deadline")
+}
+
+func notItsTurn(pod *corev1.Pod) v1alpha1.Blocker {
+	return drain.Blocker(pod, v1alpha1.ReasonEvictionOrder, "waits for pods of a lower order")
 }
 
 // terminating explains a pod whose deletion has begun.

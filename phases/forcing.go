@@ -19,15 +19,18 @@ import (
 
 func wasForced(_ context.Context, op *Operation) bool { return op.Drain != nil && op.Drain.Forced }
 
-// force goes round budgets and protections, but never round a finalizer.
 func (h *handlers) force(ctx context.Context, op *Operation, node *corev1.Node) (fsm.Outcome, error) {
 	stock, err := h.watchedStock(ctx, op, node)
-	if err != nil || stock.unsaved {
-		return fsm.Checkpoint(), err
+	if err != nil {
+		return fsm.Outcome{}, err
 	}
-	if len(stock.leaving) == 0 {
-		return stock.empty(op), nil
-	}
+	return h.evict(ctx, op, stock)
+}
+
+// deleteInOrder goes round budgets and protections, but never round a finalizer.
+// It keeps the order, because a pod may need a later one in order to stop.
+func (h *handlers) deleteInOrder(ctx context.Context, op *Operation, stock *stock) (fsm.Outcome, error) {
+	node, turn := stock.node, stock.turn()
 	var blockers []v1alpha1.Blocker
 	var errs []error
 	for _, verdict := range stock.leaving {
@@ -40,8 +43,8 @@ func (h *handlers) force(ctx context.Context, op *Operation, node *corev1.Node) 
 					errs = append(errs, h.deletePod(ctx, pod, ptr.To[int64](0)))
 				}
 			}
-		case verdict.Controller && len(stock.leaving) > 1:
-			blockers = append(blockers, drain.Blocker(pod, v1alpha1.ReasonEvictionOrder, "it is this controller, and goes last"))
+		case verdict.Order > turn:
+			blockers = append(blockers, notItsTurn(pod))
 		case verdict.Controller && !h.fitsElsewhere(ctx, pod):
 			blockers = append(blockers, stock.strandedController(op, pod))
 		default:

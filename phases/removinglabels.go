@@ -38,7 +38,7 @@ func (h *handlers) removeLabels(ctx context.Context, op *Operation, node *corev1
 }
 
 func (h *handlers) restoreLabels(ctx context.Context, op *Operation) undone {
-	if !removesLabels(ctx, op) || op.Drain == nil {
+	if !removesLabels(ctx, op) || op.Drain == nil || op.Drain.LabelsRestored {
 		return undone{}
 	}
 	pods, err := h.Pods.Fresh(ctx, string(op.Target.Name))
@@ -47,11 +47,17 @@ func (h *handlers) restoreLabels(ctx context.Context, op *Operation) undone {
 	}
 	var result undone
 	for _, pod := range pods {
-		if err := h.editPod(ctx, pod, func(pod *corev1.Pod) bool { return drain.RestoreLabels(pod, op.UID) }); err != nil {
+		if err := h.restorePod(ctx, op, pod); err != nil {
 			result.add(stillThere("Pod", pod.Namespace+"/"+pod.Name, "lacks the labels in removeLabels: %v", err))
 		}
 	}
+	// The fresh list is too costly to repeat for as long as another step takes.
+	op.Drain.LabelsRestored = len(result.pending) == 0
 	return result
+}
+
+func (h *handlers) restorePod(ctx context.Context, op *Operation, pod *corev1.Pod) error {
+	return h.editPod(ctx, pod, func(pod *corev1.Pod) bool { return drain.RestoreLabels(pod, op.UID) })
 }
 
 // editPod patches a pod's metadata, if change reports that it changed any.

@@ -1,6 +1,7 @@
 package phases
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,31 +9,33 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/nodes"
 	"github.com/nodeops-dev/nodeops/internal/text"
 )
 
-// maxNoted bounds the lists in a drain's record, as the schema does.
-const maxNoted = 1024
+// The schema's bounds on a drain's record. Nothing bounds what a pod says of its owner.
+const (
+	maxNoted = 1024
+	maxName  = 253
+)
 
 // stock is the pods that have yet to leave a node.
 type stock struct {
 	node     *corev1.Node
+	pods     []*corev1.Pod
 	leaving  []drain.Verdict
 	progress string
 	// unsaved is set when the record has gained a note that must be saved before any pod is removed.
 	unsaved bool
 	// wakeAt is when something changes that no watch will tell of.
 	wakeAt time.Time
-
-	// What this pass has already asked the server, about pods that are newer than the cordon.
-	nodeConfirmed bool
-	namesNode     map[types.UID]bool
+	// notedBefore are the tolerating pods that earlier passes have noted.
+	notedBefore []v1alpha1.ToleratingPod
 }
 
 func (h *handlers) policy(op *Operation) (*drain.Policy, error) {
@@ -64,14 +67,25 @@ func (h *handlers) takeStock(ctx context.Context, op *Operation, node *corev1.No
 	if err != nil {
 		return nil, err
 	}
-	s := &stock{node: node, namesNode: map[types.UID]bool{}}
+	// A pod made since the cordon may be on a namesake that the cache has yet to hear of.
+	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil && !pod.CreationTimestamp.Time.Before(op.Drain.CordonedAt.Truncate(time.Second))
+	}) {
+		if _, err := marks.Get(ctx, h.Live, *op.Target); err != nil {
+			return nil, refuseIfGone(*op.Target, err)
+		}
+	}
+	s := &stock{node: node, pods: pods, notedBefore: op.Drain.Tolerating}
 	op.Drain.Returned = nil
 	for _, verdict := range policy.Leaving(pods, op.Now) {
 		pod := verdict.Pod
 		if h.fencedOff(op, s, pod) {
 			continue
 		}
-		returned, err := h.returned(ctx, op, s, pod)
+		if verdict.Action == drain.Wait && op.Drain.WaitExpired {
+			verdict.Action, verdict.Order = drain.Evict, 0
+		}
+		returned, err := h.returned(ctx, op, s, verdict)
 		if err != nil {
 			return nil, err
 		}
@@ -80,9 +94,6 @@ func (h *handlers) takeStock(ctx context.Context, op *Operation, node *corev1.No
 				op.Drain.Returned = append(op.Drain.Returned, pod.Namespace+"/"+pod.Name)
 			}
 			continue
-		}
-		if verdict.Action == drain.Wait && op.Drain.WaitExpired {
-			verdict.Action, verdict.Order = drain.Evict, 0
 		}
 		s.noteDisplaced(op, pod)
 		s.leaving = append(s.leaving, verdict)
@@ -107,7 +118,10 @@ func (h *handlers) fencedOff(op *Operation, s *stock, pod *corev1.Pod) bool {
 // noteDisplaced records the pod's workload, which could not be learnt once the pod is gone.
 func (s *stock) noteDisplaced(op *Operation, pod *corev1.Pod) {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	if op.drainSpec().AwaitWorkloads && owner != nil && owner.APIVersion == "apps/v1" && (owner.Kind == "ReplicaSet" || owner.Kind == "StatefulSet") {
+	if !op.drainSpec().AwaitWorkloads || owner == nil || len(owner.Name) > maxName {
+		return
+	}
+	if owner.APIVersion == "apps/v1" && (owner.Kind == "ReplicaSet" || owner.Kind == "StatefulSet") {
 		s.unsaved = addOnce(&op.Drain.Displaced, v1alpha1.Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}) || s.unsaved
 	}
 }
@@ -133,11 +147,22 @@ func (s *stock) wait(op *Operation, blockers []v1alpha1.Blocker) fsm.Outcome {
 	return fsm.Wait(fsm.Report{Reason: string(blockers[0].Reason), Message: drain.Summarize(blockers), Progress: s.progress}).Until(s.wakeAt)
 }
 
-// empty ends a phase that has no pod left to wait for.
-func (s *stock) empty(op *Operation) fsm.Outcome {
+// turn is the order of the pods that may go now.
+func (s *stock) turn() int32 {
+	return slices.MinFunc(s.leaving, func(a, b drain.Verdict) int { return cmp.Compare(a.Order, b.Order) }).Order
+}
+
+// emptied ends a phase that has no pod left to wait for. A pod that lost its
+// labels and then stayed after all, under a new rule, gets them back.
+func (h *handlers) emptied(ctx context.Context, op *Operation, s *stock) (fsm.Outcome, error) {
+	for _, pod := range s.pods {
+		if err := h.restorePod(ctx, op, pod); err != nil {
+			return fsm.Outcome{}, err
+		}
+	}
 	result := op.remark()
 	result.Progress = s.progress
-	return fsm.Fire(fsm.Done, result)
+	return fsm.Fire(fsm.Done, result), nil
 }
 
 // remark is what is worth telling of a drain that went well.

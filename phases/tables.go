@@ -20,7 +20,7 @@ func (h *handlers) nodePlans() []plan {
 	return []plan{{
 		name: "Drain", For: v1alpha1.Drain,
 		validate: h.validate(h.pinTarget),
-		phases:   slices.Concat(h.evacuate(), h.settle()),
+		phases:   slices.Concat(h.evacuate(), h.keepingEmpty(h.settle())),
 		finish:   h.holdDrained,
 		undo:     []undoStep{h.restoreLabels, h.restoreTarget},
 	}, {

@@ -284,7 +284,10 @@ type DrainRecord struct {
 	// forced is set once onTimeout: Force has ended the evictions.
 	// +optional
 	Forced bool `json:"forced,omitempty"`
-	// tolerating are the pods that tolerate the cordon and get their one eviction.
+	// labelsRestored is set once a rollback has put removeLabels back.
+	// +optional
+	LabelsRestored bool `json:"labelsRestored,omitempty"`
+	// tolerating are the pods that no cordon keeps away, and that get their one eviction.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=1024

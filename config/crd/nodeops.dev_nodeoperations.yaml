@@ -884,6 +884,10 @@ spec:
                     description: 'forced is set once onTimeout: Force has ended the
                       evictions.'
                     type: boolean
+                  labelsRestored:
+                    description: labelsRestored is set once a rollback has put removeLabels
+                      back.
+                    type: boolean
                   pods:
                     description: pods is how many pods had to leave.
                     format: int32
@@ -898,8 +902,8 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   tolerating:
-                    description: tolerating are the pods that tolerate the cordon
-                      and get their one eviction.
+                    description: tolerating are the pods that no cordon keeps away,
+                      and that get their one eviction.
                     items:
                       description: ToleratingPod is a pod whose successor may come
                         back to a cordoned node.

@@ -139,7 +139,7 @@ func (e *Evictor) recall(operation string, candidate Candidate) (Answer, bool) {
 	now := e.Clock.Now()
 	last, asked := e.answers[operation][candidate.Pod.UID]
 	switch {
-	case last.Result == Accepted || last.Result == Gone:
+	case last.Result == Accepted:
 		return last.Answer, true
 	case now.Before(e.throttledUntil):
 		return Answer{Result: Throttled, RetryAt: e.throttledUntil}, true

@@ -72,7 +72,8 @@ func interpret(err error, now time.Time) Answer {
 		return Answer{Result: Accepted}
 	case !errors.As(err, &status):
 	case apierrors.IsNotFound(err):
-		return Answer{Result: Gone}
+		// The watch will agree in a moment. If not, the 404 was a proxy's or a webhook's.
+		return Answer{Result: Gone, RetryAt: now.Add(recheck)}
 	case apierrors.IsConflict(err):
 		return Answer{Result: Conflict, RetryAt: now.Add(recheckFailed)}
 	// Older servers give a budget's 403 no cause, but do name the budget.

@@ -106,7 +106,7 @@ func TestEveryReplyOfTheRealServer(t *testing.T) {
 			if answer.Result != test.want || !strings.Contains(answer.Detail, test.detail) {
 				t.Fatalf("answer = %+v, want %s", answer, test.want)
 			}
-			settled := test.want == eviction.Accepted || test.want == eviction.Gone
+			settled := test.want == eviction.Accepted
 			if settled != answer.RetryAt.IsZero() || answer.RetryAt.After(time.Now().Add(time.Minute)) {
 				t.Errorf("retry at %v", answer.RetryAt)
 			}

@@ -5,6 +5,7 @@ package podwatch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -49,11 +50,16 @@ func (w *Watcher) Watched(ctx context.Context, operation, node string) ([]*corev
 	if pods, open := w.read(operation, node); open {
 		return pods, nil
 	}
-	w.Forget(operation)
 	pods, version, err := w.list(ctx, node, "0")
 	if err != nil {
 		return nil, err
 	}
+	return pods, w.open(operation, node, pods, version)
+}
+
+// open replaces the operation's view with one that starts from a list.
+func (w *Watcher) open(operation, node string, pods []*corev1.Pod, version string) error {
+	w.Forget(operation)
 	// The server closes watches at will. This one resumes where it left off.
 	events, err := watchtools.NewRetryWatcherWithContext(w.lifetime, version, &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
@@ -62,7 +68,7 @@ func (w *Watcher) Watched(ctx context.Context, operation, node string) ([]*corev
 		},
 	})
 	if err != nil {
-		return nil, fmt.Errorf("watch pods on %s: %w", node, err)
+		return fmt.Errorf("watch pods on %s: %w", node, err)
 	}
 	v := &view{node: node, stop: events.Stop, pods: map[types.UID]*corev1.Pod{}}
 	for _, pod := range pods {
@@ -72,7 +78,7 @@ func (w *Watcher) Watched(ctx context.Context, operation, node string) ([]*corev
 	w.views[operation] = v
 	w.mu.Unlock()
 	go w.follow(operation, v, events)
-	return pods, nil
+	return nil
 }
 
 // Glance returns the node's pods from the API server's cache, and starts no watch.
@@ -84,8 +90,23 @@ func (w *Watcher) Glance(ctx context.Context, node string) ([]*corev1.Pod, error
 // Fresh returns the node's pods as they are now. An older etcd scans every pod
 // in the cluster for this, so keep it for where a stale answer would do harm.
 func (w *Watcher) Fresh(ctx context.Context, node string) ([]*corev1.Pod, error) {
-	pods, _, err := w.list(ctx, node, "")
+	pods, version, err := w.list(ctx, node, "")
+	// A view that has missed a pod would have its operation forget that pod again at the next pass.
+	for _, operation := range w.behind(node, pods) {
+		err = errors.Join(err, w.open(operation, node, pods, version))
+	}
 	return pods, err
+}
+
+func (w *Watcher) behind(node string, fresh []*corev1.Pod) (operations []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for operation, v := range w.views {
+		if v.node == node && slices.ContainsFunc(fresh, func(pod *corev1.Pod) bool { return v.pods[pod.UID] == nil }) {
+			operations = append(operations, operation)
+		}
+	}
+	return operations
 }
 
 // Forget ends the operation's watch.

@@ -2,6 +2,8 @@ package podwatch
 
 import (
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeops-dev/nodeops/internal/drain"
 )
 
 // trim keeps what a drain reads: who the pod is, where it may run, what it mounts and how it fares.
@@ -17,7 +19,9 @@ func trim(pod *corev1.Pod) *corev1.Pod {
 		},
 		Status: corev1.PodStatus{Phase: pod.Status.Phase, StartTime: pod.Status.StartTime},
 	}
-	trimmed.ManagedFields = nil
+	if !drain.PlacedByCreator(pod) {
+		trimmed.ManagedFields = nil
+	}
 	for _, volume := range pod.Spec.Volumes {
 		if volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil {
 			trimmed.Spec.Volumes = append(trimmed.Spec.Volumes, volume)

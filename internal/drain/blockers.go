@@ -27,6 +27,7 @@ var gravity = []v1alpha1.Reason{
 	v1alpha1.ReasonRetrying,
 	v1alpha1.ReasonDisruptionBudget,
 	v1alpha1.ReasonPodTerminating,
+	v1alpha1.ReasonTimedOut,
 	v1alpha1.ReasonEvictionOrder,
 }
 
@@ -64,6 +65,9 @@ func BudgetBlocker(pod *corev1.Pod, budgets []Budget) v1alpha1.Blocker {
 	budget, reason := budgets[0], v1alpha1.ReasonDisruptionBudget
 	message := fmt.Sprintf("budget %s allows 0 disruptions", budget.Key())
 	switch {
+	case budget.Fault() != "":
+		reason = v1alpha1.ReasonBudgetUnsatisfiable
+		message = fmt.Sprintf("budget %s cannot be computed: %s", budget.Key(), text.Line(budget.Fault(), 200))
 	case !budget.Current():
 		message = fmt.Sprintf("budget %s has changed, and its status has yet to follow", budget.Key())
 	case budget.Unsatisfiable():

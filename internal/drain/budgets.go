@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -77,8 +79,20 @@ func (b Budget) Allowed() int32 {
 	return b.Status.DisruptionsAllowed
 }
 
+// Fault returns why Kubernetes cannot compute the budget, as for pods whose owner has no scale, or nothing.
+func (b Budget) Fault() string {
+	condition := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition)
+	if condition == nil || condition.Reason != policyv1.SyncFailedReason {
+		return ""
+	}
+	return cmp.Or(condition.Message, condition.Reason)
+}
+
 // Unsatisfiable reports whether the budget would allow nothing even with every pod healthy.
 func (b Budget) Unsatisfiable() bool {
+	if b.Fault() != "" {
+		return true
+	}
 	return b.Current() && b.Status.DisruptionsAllowed == 0 &&
 		b.Status.ExpectedPods > 0 && b.Status.DesiredHealthy >= b.Status.ExpectedPods
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -186,4 +187,11 @@ func Ready(pod *corev1.Pod) bool {
 // ToleratesCordon reports whether the scheduler may put the pod on a cordoned node.
 func ToleratesCordon(pod *corev1.Pod) bool {
 	return nodes.Tolerates(pod, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
+}
+
+// PlacedByCreator reports whether the pod was created with its node set, and so never met the scheduler.
+func PlacedByCreator(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:nodeName"`)
+	})
 }

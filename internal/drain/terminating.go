@@ -25,6 +25,9 @@ func Terminating(pod *corev1.Pod, node *corev1.Node, now time.Time) v1alpha1.Blo
 	}
 	// The kubelet sets the grace period to zero once the containers have stopped.
 	inGrace := pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 && now.Before(pod.DeletionTimestamp.Time)
+	if len(pod.Finalizers) == 0 && pod.DeletionTimestamp != nil && now.Sub(pod.DeletionTimestamp.Time) > time.Minute {
+		return Blocker(pod, v1alpha1.ReasonPodTerminating, "still there long after its grace period; see the kubelet's log")
+	}
 	if len(pod.Finalizers) == 0 || inGrace {
 		return Stopping(pod)
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"time"
@@ -11,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
@@ -55,7 +55,7 @@ func (s *stage) timeBareWrites(ctx context.Context, count int) (times []time.Dur
 
 // timeHandovers sees both ends of each gap through watches, so that their delays cancel out.
 func (s *stage) timeHandovers(ctx context.Context, count int) (gaps []time.Duration, err error) {
-	operations, err := s.Client.Watch(ctx, &v1alpha1.NodeOperationList{})
+	operations, err := s.Client.Watch(ctx, &v1alpha1.NodeOperationList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (s *stage) timeHandovers(ctx context.Context, count int) (gaps []time.Durat
 				seen[object.UID], cordons = true, append(cordons, time.Now())
 			}
 		default:
-			return nil, errors.New("the request has stalled, or a watch has ended")
+			return nil, fmt.Errorf("the request has stalled, or a watch has ended: %v", object)
 		}
 	}
 	for i, cordon := range cordons[1:] {
