@@ -59,3 +59,28 @@ func (s *scene) rollingBack(op *api.NodeOperation) bool {
 	s.Must(err)
 	return op.Status.Cause != nil
 }
+
+var _ = tell("Join of a held node", returnStory)
+
+func returnStory(s *scene, end ending) client.Object {
+	node := s.Node("a", func(node *corev1.Node) {
+		earlier := marks.Owner{Operation: "earlier", UID: "earlier"}
+		marks.Place(node, earlier, marks.OutOfService...)
+		marks.PutHold(node, marks.Hold{Cause: marks.Drained, Owner: earlier})
+	})
+	// Or the server would name the test as the cordon's owner.
+	s.Patch(s.GetNode(node), `{"metadata":{"managedFields":[{}]}}`)
+	timeouts := ""
+	if end == fails {
+		s.Must(s.SetUnreachable(s.T.Context(), node, true))
+		timeouts = "AwaitingReady: 2s"
+	}
+	op := s.Operate("{type: Join, node: %s, timeouts: {%s}}", node, timeouts)
+	s.atEnd = append(s.atEnd, func() error {
+		if op.Status.Phase == api.PhaseSucceeded {
+			return rig.Pristine(s.GetNode(node))
+		}
+		return rig.Held(s.GetNode(node), marks.Drained)
+	})
+	return op
+}
