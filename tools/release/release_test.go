@@ -1,0 +1,135 @@
+package main
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"crypto/x509"
+	"debug/elf"
+	"encoding/binary"
+	"io"
+	"log"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/registry"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/validate"
+)
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// program returns an ELF file with one segment, which ends in the marker.
+func program(segment elf.ProgType, marker string) []byte {
+	header := elf.Header64{Version: 1, Phoff: 64, Phentsize: 56, Phnum: 1}
+	copy(header.Ident[:], elf.ELFMAG+"\x02\x01\x01")
+	file := must(binary.Append(nil, binary.LittleEndian, header))
+	return append(must(binary.Append(file, binary.LittleEndian, elf.Prog64{Type: uint32(segment)})), marker...)
+}
+
+func built(t *testing.T, segment elf.ProgType, platforms string) build {
+	b := build{version: "v1.2.3", bin: t.TempDir(), license: "../../LICENSE"}
+	check(b.addPlatforms(platforms))
+	for _, p := range b.platforms {
+		check(os.Mkdir(filepath.Join(b.bin, p.String()), 0o755))
+		for _, command := range []string{controller, plugin} {
+			check(os.WriteFile(b.path(p, command), program(segment, command+p.String()), 0o755))
+		}
+	}
+	return b
+}
+
+func filesOf(image v1.Image) map[string][]byte {
+	files := map[string][]byte{}
+	for archive := tar.NewReader(mutate.Extract(image)); ; {
+		header, err := archive.Next()
+		if err == io.EOF {
+			return files
+		}
+		check(err)
+		files[header.Name] = must(io.ReadAll(archive))
+	}
+}
+
+func TestAPushedImageServesEachArchitecture(t *testing.T) {
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	defer server.Close()
+	tag := must(name.NewTag(server.Listener.Addr().String() + "/nodeops:v1.2.3"))
+	check(built(t, elf.PT_LOAD, "linux/amd64 darwin/arm64 linux/arm64").pushImage(tag.String()))
+
+	check(validate.Index(must(remote.Index(tag))))
+	for _, arch := range []string{"amd64", "arm64"} {
+		image := must(remote.Image(tag, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch})))
+		if config := must(image.ConfigFile()).Config; config.User != "65532:65532" || !slices.Equal(config.Entrypoint, []string{"/nodeops"}) {
+			t.Errorf("%s runs %q as %q", arch, config.Entrypoint, config.User)
+		}
+		files := filesOf(image)
+		if !bytes.Equal(files["nodeops"], program(elf.PT_LOAD, "nodeopslinux_"+arch)) {
+			t.Errorf("%s holds the wrong program", arch)
+		}
+		if !x509.NewCertPool().AppendCertsFromPEM(files["etc/ssl/certs/ca-certificates.crt"]) {
+			t.Errorf("%s has no CA roots where Go looks for them", arch)
+		}
+	}
+}
+
+func TestAnImageThatCouldNotWorkIsRefused(t *testing.T) {
+	for _, c := range []struct {
+		segment               elf.ProgType
+		platforms, name, want string
+	}{
+		{elf.PT_INTERP, "linux/amd64", "localhost/nodeops:dev", "CGO_ENABLED=0"},
+		{elf.PT_LOAD, "darwin/arm64", "localhost/nodeops:dev", "needs a linux platform"},
+		{elf.PT_LOAD, "linux/amd64", "nodeops:dev", "REGISTRY/REPOSITORY:TAG"},
+	} {
+		err := built(t, c.segment, c.platforms).saveImage(c.name, filepath.Join(t.TempDir(), "image.tar"))
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestTheSameProgramsGiveTheSameRelease(t *testing.T) {
+	release := func() string {
+		b, dir := built(t, elf.PT_LOAD, "linux/amd64 linux/arm64 windows/amd64"), t.TempDir()
+		check(b.saveImage("localhost/nodeops:dev", filepath.Join(dir, "image.tar")))
+		check(b.writeArchives(dir, "https://example.com"))
+		return string(must(os.ReadFile(filepath.Join(dir, "checksums.txt"))))
+	}
+	if first, second := release(), release(); first != second || strings.Count(first, "\n") != 7 {
+		t.Errorf("want the same seven files twice, got\n%s\n%s", first, second)
+	}
+}
+
+func TestKrewFindsThePluginForWindows(t *testing.T) {
+	const file = "kubectl-nodeops_v1.2.3_windows_amd64.zip"
+	dir := t.TempDir()
+	check(built(t, elf.PT_LOAD, "windows/amd64").writeArchives(dir, "https://example.com/v1.2.3/"))
+	packed := must(os.ReadFile(filepath.Join(dir, file)))
+	if _, err := must(zip.NewReader(bytes.NewReader(packed), int64(len(packed)))).Open("kubectl-nodeops.exe"); err != nil {
+		t.Error(err)
+	}
+	manifest := string(must(os.ReadFile(filepath.Join(dir, "krew.yaml"))))
+	for _, want := range []string{"{os: windows, arch: amd64}", "https://example.com/v1.2.3/" + file, checksum(packed), "bin: kubectl-nodeops.exe"} {
+		if !strings.Contains(manifest, want) {
+			t.Errorf("no %s in\n%s", want, manifest)
+		}
+	}
+}
