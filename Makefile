@@ -52,6 +52,7 @@ generate: ## Regenerate deep copies, CRDs, RBAC and whatever go generate writes
 	"$$bin/controller-gen" crd paths=./api/... output:crd:dir=config/crd; \
 	"$$bin/controller-gen" rbac:roleName=nodeops-controller paths="$$(go list -m)/..." output:rbac:dir=config/rbac
 	go generate ./...
+	go run ./internal/generate/install
 
 # Compares the tree before and after, so that uncommitted work does not count.
 .PHONY: check-generated

@@ -1,0 +1,184 @@
+package install_test
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/nodeops-dev/nodeops/internal/programs"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+// objects holds Kubernetes objects by KIND/NAME.
+type objects map[string]map[string]any
+
+func parse(t *testing.T, streams ...string) objects {
+	t.Helper()
+	parsed := objects{}
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(strings.Join(streams, "\n---\n")))
+	for {
+		var object unstructured.Unstructured
+		if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {
+			return parsed
+		} else if err != nil {
+			t.Fatal(err)
+		}
+		key := object.GetKind() + "/" + object.GetName()
+		if parsed[key] != nil {
+			t.Fatalf("%s is there twice", key)
+		}
+		if object.Object != nil {
+			parsed[key] = object.Object
+		}
+	}
+}
+
+func equal(t *testing.T, want, got objects) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("they differ; has make generate been run? (-want +got):\n%s", diff)
+	}
+}
+
+func withNamespace(t *testing.T, name, text string) string {
+	t.Helper()
+	return strings.ReplaceAll(read(t, "config/deployment/namespace.yaml"), rig.Namespace, name) + "---\n" + text
+}
+
+// chart renders the chart, with the namespace that its user makes, and without Helm's own annotation.
+func chart(t *testing.T, namespace string, args ...string) objects {
+	t.Helper()
+	rendered := parse(t, withNamespace(t, namespace, helm(t, append([]string{"template", "nodeops", "charts/nodeops", "--kube-version=1.32.0", "--namespace", namespace}, args...)...)))
+	for _, object := range rendered {
+		unstructured.RemoveNestedField(object, "metadata", "annotations", "helm.sh/resource-policy")
+	}
+	return rendered
+}
+
+// overlay builds a kustomization, in which nodeops/ is the checkout.
+func overlay(t *testing.T, kustomization string) objects {
+	t.Helper()
+	dir := t.TempDir()
+	if err := errors.Join(os.Symlink(rig.Path(), filepath.Join(dir, "nodeops")), os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(kustomization), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return parse(t, run(t, programs.Kustomize.Require(t, "kustomize"), "build", dir))
+}
+
+func TestTheManifestHoldsEverySourceFile(t *testing.T) {
+	var sources []string
+	for _, dir := range []string{"crd", "rbac", "deployment"} {
+		files, err := os.ReadDir(rig.Path("config", dir))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, file := range files {
+			sources = append(sources, read(t, filepath.Join("config", dir, file.Name())))
+		}
+	}
+	equal(t, parse(t, sources...), parse(t, read(t, manifest)))
+}
+
+func TestTheBaseEqualsTheManifest(t *testing.T) {
+	equal(t, parse(t, read(t, manifest)), parse(t, kubectl(t, "kustomize", "config")))
+}
+
+func TestTheChartEqualsTheManifest(t *testing.T) {
+	helm(t, "lint", "--strict", "charts/nodeops")
+	equal(t, parse(t, read(t, manifest)), chart(t, rig.Namespace))
+}
+
+func TestTheDocumentedOverlayEqualsTheDocumentedValues(t *testing.T) {
+	values := filepath.Join(t.TempDir(), "values.yaml")
+	if err := os.WriteFile(values, []byte(documented(t, "## Helm", "yaml")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	got := chart(t, rig.Namespace, "--values", values)
+	equal(t, overlay(t, documented(t, "## Kustomize", "yaml")), got)
+	if got["ServiceMonitor/nodeops"] == nil || got["PrometheusRule/nodeops"] == nil {
+		t.Error("the options are missing")
+	}
+}
+
+func TestAnotherNamespaceReachesEveryObject(t *testing.T) {
+	want := parse(t, strings.ReplaceAll(read(t, manifest), rig.Namespace, "ops"))
+	equal(t, want, chart(t, "ops"))
+	equal(t, want, overlay(t, "{namespace: ops, resources: [nodeops/config]}"))
+}
+
+func TestTheServiceMonitorFindsTheMetricsPort(t *testing.T) {
+	all := chart(t, rig.Namespace, "--set=serviceMonitor.enabled=true")
+	for _, link := range [][2]string{
+		{"ServiceMonitor/nodeops spec selector matchLabels", "Service/nodeops-metrics metadata labels"},
+		{"ServiceMonitor/nodeops spec endpoints port", "Service/nodeops-metrics spec ports name"},
+		{"Service/nodeops-metrics spec selector", "Deployment/nodeops spec template metadata labels"},
+		{"Service/nodeops-metrics spec ports targetPort", "Deployment/nodeops spec template spec containers ports name"},
+	} {
+		if from, to := all.at(link[0]), all.at(link[1]); from == nil || !cmp.Equal(from, to) {
+			t.Errorf("%s is %v, but %s is %v", link[0], from, link[1], to)
+		}
+	}
+}
+
+// at follows an object's key and then its fields, and takes the first item of each list on the way.
+func (o objects) at(path string) any {
+	fields := strings.Fields(path)
+	var value any = o[fields[0]]
+	for _, field := range fields[1:] {
+		parent, _ := value.(map[string]any)
+		value = parent[field]
+		if list, _ := value.([]any); len(list) > 0 {
+			value = list[0]
+		}
+	}
+	return value
+}
+
+func TestEachValueReachesItsField(t *testing.T) {
+	const pod = "Deployment/nodeops spec template "
+	all := chart(t, rig.Namespace, "--values=test/install/testdata/values.yaml")
+	for path, want := range map[string]any{
+		"Deployment/nodeops spec replicas":                 3.0,
+		pod + "metadata labels team":                       "platform",
+		pod + "metadata labels app.kubernetes.io/name":     "nodeops",
+		pod + "metadata annotations note":                  "a: b",
+		pod + "spec priorityClassName":                     "system-cluster-critical",
+		pod + "spec imagePullSecrets name":                 "registry",
+		pod + "spec nodeSelector pool":                     "system",
+		pod + "spec tolerations key":                       "system",
+		pod + "spec affinity":                              map[string]any{"nodeAffinity": map[string]any{}},
+		pod + "spec volumes name":                          "token",
+		pod + "spec containers volumeMounts mountPath":     "/token",
+		pod + "spec containers image":                      "example.com/nodeops:v1@sha256:00",
+		pod + "spec containers imagePullPolicy":            "Always",
+		pod + "spec containers resources limits memory":    "1Gi",
+		"ServiceAccount/nodeops metadata annotations role": "nodes",
+		"ServiceMonitor/nodeops metadata labels release":   "scrape",
+		"PrometheusRule/nodeops metadata labels release":   "rules",
+		"PriorityClass/nodeops kind":                       nil,
+
+		"CustomResourceDefinition/nodeoperations.nodeops.dev kind": nil,
+	} {
+		if got := all.at(path); !cmp.Equal(got, want) {
+			t.Errorf("%s is %v; want %v", path, got, want)
+		}
+	}
+	container := all.at(pod + "spec containers").(map[string]any)
+	if env := container["env"].([]any); !cmp.Equal(env[len(env)-1], map[string]any{"name": "AWS_REGION", "value": "eu-west-1"}) {
+		t.Errorf("env is %v", env)
+	}
+}
+
+func TestAMisspeltValueIsRefused(t *testing.T) {
+	_, stderr, err := try(t, programs.Helm.Require(t, "helm"), "template", "charts/nodeops", "--set=serviceMonitor.enable=true")
+	if err == nil || !strings.Contains(stderr, "enable") {
+		t.Errorf("got %v: %s", err, stderr)
+	}
+}

@@ -1,0 +1,128 @@
+package install_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/programs"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+// forUninstalling returns a scope that outlasts the CRDs: its cleanup lists our kinds.
+func forUninstalling(t *testing.T) *rig.Scope {
+	t.Helper()
+	s := installed(t)
+	t.Cleanup(func() { s.Must(s.Apply(context.Background(), rig.Path("config", "crd"))) })
+	return s
+}
+
+// blockedRequest starts a drain of two nodes, of which one waits on a budget and the other is queued.
+func blockedRequest(s *rig.Scope) (nodes []string) {
+	s.T.Helper()
+	nodes = []string{s.Node("a"), s.Node("b")}
+	s.Node("spare")
+	s.Run(s.Pod("db-0", nodes[0]), s.Pod("db-1", nodes[1]))
+	s.Make(sandbox.Budget(s.Name, "db-0", 0), sandbox.Budget(s.Name, "db-1", 0))
+	request := s.Request("{nodes: [%s], steerPods: true, template: {type: Drain}}", strings.Join(nodes, ","))
+	sandbox.Eventually(s.T, func() error {
+		for _, child := range s.Children(request) {
+			if child.Status.Phase == v1alpha1.PhaseDraining {
+				return nil
+			}
+		}
+		return fmt.Errorf("no operation of %s is draining", request.Name)
+	})
+	return nodes
+}
+
+func nothingRemains(t *testing.T, s *rig.Scope, nodes ...string) {
+	t.Helper()
+	if left := kubectl(t, "get", "--ignore-not-found", "--output=name", "--filename", manifest); left != "" {
+		t.Errorf("these remain:\n%s", left)
+	}
+	for _, node := range nodes {
+		s.Must(rig.Pristine(s.GetNode(node)))
+	}
+}
+
+func TestUninstallingAmidOperationsLeavesNothing(t *testing.T) {
+	s := forUninstalling(t)
+	controller := s.RunController(t, nil)
+	held := s.Node("held")
+	s.Await(s.Operate("{type: Drain, node: %s}", held), v1alpha1.PhaseSucceeded, "")
+	nodes := blockedRequest(s)
+	// A freeze must not keep anyone from leaving.
+	kubectl(t, "annotate", "namespace", rig.Namespace, v1alpha1.FrozenAnnotation+"=true")
+
+	follow(t, "End the operations")
+	if listed := strings.TrimSpace(follow(t, "List the held nodes")); listed != held {
+		t.Fatalf("the held nodes are %q; want %s", listed, held)
+	}
+	run(t, plugin(t), "return", held)
+	follow(t, "End the operations")
+	controller.Kill()
+	follow(t, "Remove the rest")
+	nothingRemains(t, s, append(nodes, held)...)
+}
+
+// removedTooSoon takes away the controller and its rights while it is draining.
+func removedTooSoon(t *testing.T) (s *rig.Scope, nodes []string) {
+	t.Helper()
+	if !rig.Full() {
+		t.Skip("runs under make test-full")
+	}
+	s = forUninstalling(t)
+	controller := s.RunController(t, nil)
+	nodes = blockedRequest(s)
+	controller.Kill()
+	kubectl(t, "delete", "--wait=false", "--filename", manifest)
+	s.Must(s.AwaitGone(t.Context(), sandbox.Namespace(rig.Namespace)))
+	return s, nodes
+}
+
+func TestAControllerRemovedTooSoonIsBroughtBackToFinish(t *testing.T) {
+	s, nodes := removedTooSoon(t)
+
+	install(s)
+	controller := s.RunController(t, nil)
+	kubectl(t, "wait", "--for=delete", "--timeout=2m", "crd/nodeoperations.nodeops.dev", "crd/nodeoperationrequests.nodeops.dev")
+	controller.Kill()
+	follow(t, "Remove the rest")
+	nothingRemains(t, s, nodes...)
+}
+
+func TestTheLastResortFreesEveryFinalizer(t *testing.T) {
+	s, _ := removedTooSoon(t)
+	follow(t, "As a last resort")
+	follow(t, "Remove the rest")
+	nothingRemains(t, s)
+}
+
+func TestHelmInstallsInAnotherNamespaceAndKeepsTheHistory(t *testing.T) {
+	programs.Helm.Require(t, "helm")
+	s := forUninstalling(t)
+	kubectl(t, "delete", "--ignore-not-found", "--filename=config/crd", "--filename=config/rbac", "--filename=config/deployment/priorityclass.yaml")
+	helm(t, "install", "nodeops", "charts/nodeops", "--namespace", s.Name)
+	kubectl(t, "wait", "--for=condition=Established", "--timeout=2m", "crd", "--all")
+	sandbox.Eventually(t, func() error {
+		_, err := s.Kubectl(t.Context(), "", "get", "nodeoperations,nodeoperationrequests")
+		return err
+	})
+
+	_, kubeconfig, err := s.User("system:serviceaccount:" + s.Name + ":nodeops")
+	s.Must(err)
+	controller := s.RunController(t, nil, "--kubeconfig", kubeconfig, "--namespace", s.Name, "--leader-elect")
+	node := s.Node("a")
+	s.Run(s.Deployment("web", 1))
+	s.Node("b")
+	drain := s.Operate("{type: Drain, node: %s}", node)
+	s.Await(drain, v1alpha1.PhaseSucceeded, "")
+	controller.Kill()
+
+	helm(t, "uninstall", "nodeops", "--namespace", s.Name)
+	s.Must(s.Is(drain, v1alpha1.PhaseSucceeded, "")())
+}
