@@ -13,7 +13,7 @@ rules:
   verbs: [get, patch]
 - apiGroups: [cluster.x-k8s.io]
   resources: [machinesets]
-  verbs: [list]
+  verbs: [list, patch]
 - apiGroups: [cluster.x-k8s.io]
   resources: [machines]
   verbs: [get, list, patch, delete]

@@ -39,7 +39,7 @@ paths:
                 properties:
                   providerID: {$ref: "#/components/schemas/ProviderID"}
         "202":
-          description: The machine has no provider ID yet. The call is repeated.
+          description: The machine has no provider ID yet. The call is repeated. Stop answering this before the machine can join.
         "422": {$ref: "#/components/responses/Refusal"}
     get:
       operationId: describe

@@ -35,6 +35,8 @@ type Provider interface {
 	// Revert ends a change that will not be completed. It leaves change.Old in
 	// its pool, unless Terminate has been called, and destroys whatever Launch
 	// made for the key, even if no reply ever named it, unless keepNew is set.
+	// If change.New is empty and that machine may have joined, it first returns
+	// the ProviderID, so that the caller can look for pods and call again.
 	Revert(ctx context.Context, change Change, keepNew bool) (Step, error)
 
 	// Fences reports whether a finished Terminate proves that nothing runs on
@@ -68,6 +70,9 @@ type Change struct {
 	Old string
 	// New is the provider ID that Launch returned, once that has been saved.
 	New string
+	// Newcomers are the provider IDs of the nodes that have registered since the
+	// change began. They are given only to Revert, while a launch is unanswered.
+	Newcomers []string
 	// Memo is the Memo of the last Step that was saved.
 	Memo string
 	// Now is the controller's clock.
@@ -80,7 +85,7 @@ const MaxMemo = 32 << 10
 // Step is how far a call got.
 type Step struct {
 	Done bool
-	// ProviderID names the new machine, once Launch is Done.
+	// ProviderID names the new machine, once Launch is Done or Revert has found it.
 	ProviderID string
 	// Memo, when not empty, replaces the change's. It is saved before the next
 	// call, so a provider records its intent by returning it and acts when it

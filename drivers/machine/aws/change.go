@@ -48,6 +48,8 @@ type made struct {
 	At   time.Time `json:"at"`
 }
 
+func (m *made) providerID() string { return "aws:///" + m.Zone + "/" + m.ID }
+
 // pass is one call's view of a change. Each makes at most one change of membership.
 type pass struct {
 	*provider
@@ -93,7 +95,7 @@ func (p *provider) Launch(ctx context.Context, change machine.Change) (machine.S
 	}
 	switch {
 	case c.Made != nil:
-		return machine.Step{Done: true, ProviderID: "aws:///" + c.Made.Zone + "/" + c.Made.ID}, c.sealClaim(ctx)
+		return machine.Step{Done: true, ProviderID: c.Made.providerID()}, c.sealClaim(ctx)
 	case c.Request != nil:
 		return c.send(ctx)
 	case c.Recipe != byVacancy:
@@ -131,6 +133,8 @@ func (p *provider) Revert(ctx context.Context, change machine.Change, keepNew bo
 		return c.send(ctx)
 	case c.Made == nil && (c.Bid != nil || vacant):
 		return c.claim(ctx)
+	case c.Made != nil && c.New == "":
+		return machine.Step{ProviderID: c.Made.providerID()}, nil
 	}
 	if err := c.sealClaim(ctx); err != nil {
 		return machine.Step{}, err

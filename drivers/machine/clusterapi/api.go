@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/nodeops-dev/nodeops/drivers/machine"
 )
+
+const readAttempts = 3
 
 type resource string
 
@@ -36,10 +39,21 @@ func (a api) on(r resource) dynamic.ResourceInterface {
 	return a.client.Resource(schema.GroupVersionResource{Group: "cluster.x-k8s.io", Version: "v1beta2", Resource: string(r)}).Namespace(a.namespace)
 }
 
+// read repeats a read that a gateway dropped. One pass makes several under the
+// deployment's lock, so starting it over would hold up every other change.
+func read[T any](call func() (T, error)) (result T, err error) {
+	for range readAttempts {
+		if result, err = call(); !apierrors.IsTimeout(err) && !apierrors.IsServiceUnavailable(err) {
+			break
+		}
+	}
+	return result, err
+}
+
 // get returns nil if the server says that this object does not exist. A 404 for
 // the whole API, or from a proxy, says no such thing.
 func get[T any](ctx context.Context, a api, r resource, name string) (*T, error) {
-	object, err := a.on(r).Get(ctx, name, metav1.GetOptions{})
+	object, err := read(func() (*unstructured.Unstructured, error) { return a.on(r).Get(ctx, name, metav1.GetOptions{}) })
 	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
 		return nil, nil
 	}
@@ -55,7 +69,9 @@ func get[T any](ctx context.Context, a api, r resource, name string) (*T, error)
 
 func list[T any](ctx context.Context, a api, r resource, match labels.Set) ([]T, error) {
 	selector := labels.Merge(match, labels.Set{clusterLabel: a.cluster})
-	objects, err := a.on(r).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+	objects, err := read(func() (*unstructured.UnstructuredList, error) {
+		return a.on(r).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+	})
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", r, err)
 	}
@@ -93,7 +109,7 @@ type patch struct {
 type patchMetadata struct {
 	UID             types.UID          `json:"uid,omitempty"`
 	ResourceVersion string             `json:"resourceVersion,omitempty"`
-	Annotations     map[string]*string `json:"annotations"`
+	Annotations     map[string]*string `json:"annotations,omitempty"`
 }
 
 type patchSpec struct {

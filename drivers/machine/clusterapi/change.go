@@ -171,24 +171,38 @@ func (p *provider) Revert(ctx context.Context, change machine.Change, keepNew bo
 	if change.Memo == "" {
 		return machine.Step{Done: true}, nil
 	}
-	return p.step(ctx, change, func(c *pass, ctx context.Context) (machine.Step, error) {
-		switch {
-		case c.holds("") && c.Made == nil:
-			return c.abandonLaunch(ctx)
-		case c.holds(""):
-			return c.released(c.release(ctx, ""))
-		case c.Leaving != nil && c.holds(c.Leaving.Name) && c.lock.Resized.IsZero():
-			return c.released(c.abandonRemoval(ctx, c.Leaving))
-		case c.Leaving != nil && c.holds(c.Leaving.Name):
-			// Cluster API may be acting on the decrement already: see it through.
-			step, err := c.remove(ctx, c.Leaving)
-			step.Done = false
-			return step, err
-		case c.Made != nil && !keepNew:
-			return c.remove(ctx, c.Made)
-		}
+	return p.step(ctx, change, func(c *pass, ctx context.Context) (machine.Step, error) { return c.revert(ctx, keepNew) })
+}
+
+func (c *pass) revert(ctx context.Context, keepNew bool) (machine.Step, error) {
+	spared := c.Leaving
+	if keepNew && c.Made != nil && c.holds(c.Made.Name) {
+		spared = c.Made
+	}
+	switch {
+	case c.holds("") && c.Made == nil:
+		return c.abandonLaunch(ctx)
+	case c.holds(""):
+		return c.released(c.release(ctx, ""))
+	case spared != nil && c.holds(spared.Name) && c.lock.Resized.IsZero():
+		return c.released(c.abandonRemoval(ctx, spared))
+	case spared != nil && c.holds(spared.Name):
+		// Cluster API may be acting on the decrement already: see it through.
+		step, err := c.remove(ctx, spared)
+		step.Done = false
+		return step, err
+	case c.Made == nil || keepNew:
 		return machine.Step{Done: true}, nil
-	})
+	case c.New == "":
+		m, err := c.fetch(ctx, c.Made)
+		if err != nil {
+			return machine.Step{}, err
+		}
+		if m != nil && m.Spec.ProviderID != "" {
+			return machine.Step{ProviderID: m.Spec.ProviderID}, nil
+		}
+	}
+	return c.remove(ctx, c.Made)
 }
 
 // released ends a pass that let go of the lock, since its view of the deployment is now stale.
@@ -205,6 +219,9 @@ func (c *pass) abandonLaunch(ctx context.Context) (machine.Step, error) {
 	switch {
 	case find(alive, c.lock.Before.lacks) != nil || c.Now.Sub(c.lock.Resized) < creationGrace:
 		return c.claim(members)
+	case len(alive) < c.pool.Spec.Replicas && rollingOut(members):
+		// The replica would be taken back from the oldest set, and not from the one that owes a Machine.
+		return c.awaitCreation()
 	case len(alive) < c.pool.Spec.Replicas:
 		return c.released(c.resize(ctx, -1, nil))
 	}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
@@ -95,13 +94,13 @@ func (p *provider) Check(ctx context.Context, change machine.Change, node *corev
 	if err != nil {
 		return "", err
 	}
-	if rollingOut(members) {
-		return "", machine.Refuse("MachineDeployment %s has a rollout to finish, and would choose for itself which Machine to remove", d.Name)
+	if rollingOut(members) && !d.onDelete() {
+		return "", machine.Refuse("MachineDeployment %s has a rollout to finish, and would choose for itself which Machine to remove: only the OnDelete strategy leaves that to nodeops", d.Name)
 	}
 	if err := d.allows(change.Order); err != nil {
 		return "", err
 	}
-	return d.Name, p.checkTopology(ctx, d)
+	return d.Name, p.checkCluster(ctx, d)
 }
 
 func (p *provider) poolOf(ctx context.Context, node *corev1.Node) (string, error) {
@@ -132,8 +131,9 @@ func (p *provider) poolOf(ctx context.Context, node *corev1.Node) (string, error
 func (d *deployment) allows(order machine.Order) error {
 	least, noLeast := strconv.Atoi(d.Annotations[minSizeAnnotation])
 	most, noMost := strconv.Atoi(d.Annotations[maxSizeAnnotation])
+	pausedBy, paused := d.Annotations[pausedAnnotation]
 	switch {
-	case d.Spec.Paused || metav1.HasAnnotation(d.ObjectMeta, pausedAnnotation) || meta.IsStatusConditionTrue(d.Status.Conditions, "Paused"):
+	case d.Spec.Paused || (paused && !strings.HasPrefix(pausedBy, markPrefix)):
 		return machine.Refuse("MachineDeployment %s is paused", d.Name)
 	case order == machine.TerminateOnly && noLeast == nil && d.Spec.Replicas <= least:
 		return machine.Refuse("MachineDeployment %s is at the minimum size in %s", d.Name, minSizeAnnotation)
@@ -143,14 +143,16 @@ func (d *deployment) allows(order machine.Order) error {
 	return nil
 }
 
-// checkTopology refuses a deployment whose replicas the topology controller would put back.
-func (p *provider) checkTopology(ctx context.Context, d *deployment) error {
-	if !metav1.HasLabel(d.ObjectMeta, topologyOwnedLabel) {
-		return nil
-	}
+// checkCluster refuses a paused Cluster, and a deployment whose replicas the topology controller would put back.
+func (p *provider) checkCluster(ctx context.Context, d *deployment) error {
 	c, err := get[cluster](ctx, p.api, clusters, p.cluster)
-	if c == nil {
+	switch {
+	case c == nil:
 		return err
+	case c.Spec.Paused:
+		return machine.Refuse("Cluster %s is paused", p.cluster)
+	case !metav1.HasLabel(d.ObjectMeta, topologyOwnedLabel):
+		return nil
 	}
 	for _, workers := range c.Spec.Topology.Workers.MachineDeployments {
 		if workers.Name == d.Labels[topologyNameLabel] && workers.Replicas != nil {

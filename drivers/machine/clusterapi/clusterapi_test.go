@@ -122,6 +122,62 @@ func TestContract(t *testing.T) {
 	}})
 }
 
+// rolling returns a world whose Machines are in two old sets, beside an empty new one.
+func rolling(t *testing.T, machines int) world {
+	w := start(t, machines-1)
+	w.RollOnDelete(contract.Pool)
+	w.edit(deployments, contract.Pool, fmt.Sprintf(`{"spec": {"replicas": %d}}`, machines))
+	w.RollOnDelete(contract.Pool)
+	w.seeded = w.Members(contract.Pool)
+	return w
+}
+
+func TestOnDeleteLosesOnlyTheChosenMachine(t *testing.T) {
+	t.Parallel()
+	for _, order := range []machine.Order{machine.TerminateOnly, machine.LaunchFirst, machine.TerminateFirst} {
+		t.Run(string(order), func(t *testing.T) {
+			t.Parallel()
+			w := rolling(t, 3)
+			w.LoseReplies(0.2)
+			o := w.plan(order)
+			o.Forgetful = true
+			contract.Must(t, o.Check(t.Context()))
+			contract.Must(t, o.Run(t.Context()))
+			want := w.seeded[:2:2]
+			if o.New != "" {
+				want = append(want, o.New)
+			}
+			contract.SameIDs(t, "members", want, w.Members(contract.Pool))
+			contract.SameIDs(t, "terminated", []string{o.Old}, contract.IDs(w.Terminated()))
+			w.checkNothingLeft(t.Context())
+		})
+	}
+}
+
+func TestOnDeleteRollbackSparesOutdatedMachines(t *testing.T) {
+	t.Parallel()
+	w := rolling(t, 3)
+	o := w.plan(machine.LaunchFirst)
+	contract.Must(t, o.Launch(t.Context()))
+	contract.Must(t, o.Revert(t.Context(), false))
+	contract.SameIDs(t, "members", w.seeded, w.Members(contract.Pool))
+	contract.SameIDs(t, "terminated", []string{o.New}, contract.IDs(w.Terminated()))
+	w.checkNothingLeft(t.Context())
+}
+
+func TestOurOwnPauseRefusesNobodyAndIsTakenBack(t *testing.T) {
+	t.Parallel()
+	w := rolling(t, 2)
+	w.Pause(true)
+	o := w.plan(machine.TerminateOnly)
+	o.Until(t, machine.Provider.Terminate, func() bool { return strings.Contains(o.Waiting, "not paused yet") })
+	contract.Must(t, w.plan(machine.LaunchOnly).Check(t.Context()))
+	contract.Must(t, o.Revert(t.Context(), false))
+	w.Pause(false)
+	contract.SameIDs(t, "members", w.seeded, w.Members(contract.Pool))
+	w.checkNothingLeft(t.Context())
+}
+
 // checkNothingLeft looks for a lock or a mark that has outlived its change.
 func (w world) checkNothingLeft(ctx context.Context) {
 	for _, r := range []resource{deployments, machines} {

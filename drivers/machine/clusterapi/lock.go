@@ -23,6 +23,11 @@ type lock struct {
 	// Resized is when the replicas were changed, once they have been.
 	Resized time.Time `json:"resized,omitzero"`
 	Before  baseline  `json:"before,omitzero"`
+	// Pauses says that the deployment is paused for as long as this lock is held.
+	Pauses bool `json:"pauses,omitempty"`
+	// Set is the MachineSet that is then lowered by hand, to SetReplicas.
+	Set         string `json:"set,omitempty"`
+	SetReplicas int    `json:"setReplicas,omitempty"`
 }
 
 // baseline tells the Machines that existed at one moment from later ones,
@@ -78,6 +83,11 @@ func (c *pass) resize(ctx context.Context, by int, l *lock) error {
 		}
 		p.Metadata.Annotations[lockAnnotation] = new(string(encoded))
 	}
+	if l != nil && l.Pauses {
+		p.Metadata.Annotations[pausedAnnotation] = new(c.mark())
+	} else if c.pool.Annotations[pausedAnnotation] == c.mark() {
+		p.Metadata.Annotations[pausedAnnotation] = nil
+	}
 	if by != 0 {
 		p.Spec = &patchSpec{Replicas: c.pool.Spec.Replicas + by}
 	}
@@ -98,7 +108,7 @@ func (c *pass) unsettled(members []capiMachine) string {
 		return metav1.HasAnnotation(m.ObjectMeta, deleteAnnotation) && m.Annotations[deleteAnnotation] != c.mark()
 	})
 	switch {
-	case rollingOut(members):
+	case rollingOut(members) && !c.pool.onDelete():
 		return fmt.Sprintf("MachineDeployment %s has a rollout to finish", c.Pool)
 	case len(alive) != c.pool.Spec.Replicas:
 		return fmt.Sprintf("MachineDeployment %s is scaling", c.Pool)

@@ -11,12 +11,17 @@ import (
 	"github.com/nodeops-dev/nodeops/drivers/machine/internal/memo"
 )
 
+const markPrefix = "nodeops/"
+
 // mark is the value of the annotations that this change puts on a Machine.
-func (c *pass) mark() string { return "nodeops/" + c.Key }
+func (c *pass) mark() string { return markPrefix + c.Key }
 
 // remove takes the lock, marks the Machine as the first to go, and lowers the
 // replicas. Deleting it outright would have it replaced.
 func (c *pass) remove(ctx context.Context, t *tracked) (machine.Step, error) {
+	if err := c.lowerSet(ctx, t); err != nil {
+		return machine.Step{}, err
+	}
 	m, err := c.fetch(ctx, t)
 	switch {
 	case err != nil:
@@ -35,14 +40,22 @@ func (c *pass) remove(ctx context.Context, t *tracked) (machine.Step, error) {
 	if err != nil {
 		return machine.Step{}, err
 	}
-	if why := c.unsettled(members); why != "" {
+	pausing, marked := c.lock != nil && c.lock.Pauses, m.Annotations[deleteAnnotation] == c.mark()
+	switch why := c.unsettled(members); {
+	case why != "" && pausing:
+		// Nothing settles while it is paused.
+		return machine.Step{Waiting: why}, c.abandonRemoval(ctx, t)
+	case why != "":
 		return machine.Step{Waiting: why}, nil
-	}
-	if c.lock != nil && m.Annotations[deleteAnnotation] == c.mark() {
+	case pausing && marked:
+		return c.shrinkPaused(ctx, t, m, members)
+	case c.lock != nil && marked:
 		return c.shrinking(c.resize(ctx, -1, &lock{Key: c.Key, Remove: t.Name, Resized: c.Now}))
-	}
-	if c.lock == nil {
-		if err := c.resize(ctx, 0, &lock{Key: c.Key, Remove: t.Name}); err != nil {
+	case c.lock == nil && c.pool.onDelete() && (c.pool.halted() || metav1.HasAnnotation(c.pool.ObjectMeta, pausedAnnotation)):
+		// A Paused condition that is left from before would prove nothing of our own pause.
+		return memo.Wait("MachineDeployment %s is paused", c.Pool)
+	case c.lock == nil:
+		if err := c.resize(ctx, 0, &lock{Key: c.Key, Remove: t.Name, Pauses: c.pool.onDelete()}); err != nil {
 			return machine.Step{}, err
 		}
 	}

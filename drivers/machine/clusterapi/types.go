@@ -55,6 +55,11 @@ type deployment struct {
 		ClusterName string `json:"clusterName"`
 		Replicas    int    `json:"replicas"`
 		Paused      bool   `json:"paused"`
+		Rollout     struct {
+			Strategy struct {
+				Type string `json:"type"`
+			} `json:"strategy"`
+		} `json:"rollout"`
 	} `json:"spec"`
 	Status struct {
 		Conditions []metav1.Condition `json:"conditions"`
@@ -63,6 +68,7 @@ type deployment struct {
 
 type cluster struct {
 	Spec struct {
+		Paused   bool `json:"paused"`
 		Topology struct {
 			Workers struct {
 				MachineDeployments []struct {
@@ -73,6 +79,12 @@ type cluster struct {
 		} `json:"topology"`
 	} `json:"spec"`
 }
+
+// onDelete reports whether Cluster API leaves outdated Machines for others to replace.
+func (d *deployment) onDelete() bool { return d.Spec.Rollout.Strategy.Type == "OnDelete" }
+
+// halted reports whether the deployment's controller has said that it is paused.
+func (d *deployment) halted() bool { return meta.IsStatusConditionTrue(d.Status.Conditions, "Paused") }
 
 func (m capiMachine) outdated() bool {
 	return meta.IsStatusConditionFalse(m.Status.Conditions, "UpToDate")

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,7 +43,14 @@ func Flags(fs *flag.FlagSet) func(context.Context, *rest.Config) (machine.Provid
 	}
 }
 
-// provider needs no memo, since the server remembers every key.
+// namingGrace is how long a rollback lets the server answer 202 before it deletes by key.
+const namingGrace = 5 * time.Second
+
+// state is the memo. Only a rollback needs one, since the server remembers every key.
+type state struct {
+	Abandoned time.Time `json:"abandoned,omitzero"`
+}
+
 type provider struct{ client *client }
 
 func (p provider) Fences() bool { return true }
@@ -127,6 +135,11 @@ func (p provider) Revert(ctx context.Context, change machine.Change, keepNew boo
 	if keepNew || change.Order == machine.TerminateOnly {
 		return machine.Step{Done: true}, nil
 	}
+	if change.New == "" && p.mayHaveJoined(ctx, change) {
+		if step, err := p.identify(ctx, change); err != nil || !step.Done {
+			return step, err
+		}
+	}
 	if _, err := p.client.call(ctx, http.MethodDelete, url.Values{"key": {change.Key}}, nil); err != nil {
 		return machine.Step{}, err
 	}
@@ -134,6 +147,37 @@ func (p provider) Revert(ctx context.Context, change machine.Change, keepNew boo
 		return machine.Step{Done: true}, nil
 	}
 	return p.awaitGone(ctx, change.New)
+}
+
+// mayHaveJoined is false only if every newcomer is surely from elsewhere. It lets
+// a rollback end even though the server fails every launch.
+func (p provider) mayHaveJoined(ctx context.Context, change machine.Change) bool {
+	return slices.ContainsFunc(change.Newcomers, func(id string) bool {
+		m, err := p.Describe(ctx, id)
+		_, foreign := errors.AsType[*machine.Refusal](err)
+		return !foreign && (err != nil || m.Pool == "" || m.Pool == change.Pool)
+	})
+}
+
+// identify repeats the launch, which is the protocol's only way to ask what a
+// key made. It is Done if there is nothing to learn.
+func (p provider) identify(ctx context.Context, change machine.Change) (machine.Step, error) {
+	s, err := memo.Read[state](change)
+	if err != nil {
+		return machine.Step{}, err
+	}
+	step, err := p.Launch(ctx, change)
+	_, refused := errors.AsType[*machine.Refusal](err)
+	switch {
+	case refused:
+		return machine.Step{Done: true}, nil
+	case err != nil || step.Done:
+		return machine.Step{ProviderID: step.ProviderID}, err
+	case s.Abandoned.IsZero():
+		return memo.Save(state{Abandoned: change.Now})
+	}
+	step.Done = change.Now.Sub(s.Abandoned) >= namingGrace
+	return step, nil
 }
 
 func (p provider) awaitGone(ctx context.Context, providerID string) (machine.Step, error) {

@@ -1,6 +1,6 @@
 // Package clusterapi models Cluster API's MachineDeployment, MachineSet and
-// Machine controllers, on a real API server that has the CRDs. Each deployment
-// has one set, and there are no rollouts.
+// Machine controllers, on a real API server that has the CRDs. The only
+// rollouts are those of the OnDelete strategy.
 package clusterapi
 
 import (
@@ -124,6 +124,23 @@ func (m *Model) Outdate(pool string) {
 	for _, member := range members {
 		m.must(m.patch(m.t.Context(), "machines", member.GetName(), outdated, "status"))
 	}
+}
+
+// RollOnDelete changes the pool's template under the OnDelete strategy: its
+// Machines become outdated, and new ones belong to a new set.
+func (m *Model) RollOnDelete(pool string) {
+	m.t.Helper()
+	m.Members(pool)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	ctx := m.t.Context()
+	sets, err := m.list(ctx, "machinesets", pool)
+	m.must(err)
+	m.must(m.patch(ctx, "machinedeployments", pool, `{"spec": {"rollout": {"strategy": {"type": "OnDelete"}}}}`))
+	name := fmt.Sprintf("%s-r%d", pool, len(sets))
+	_, err = m.create(ctx, "machinesets", "MachineSet", name, pool, name, poolSpec(pool, zoneOf(&sets[0])))
+	m.must(err)
+	m.Outdate(pool)
 }
 
 // Members lists the provider IDs of the pool's Machines that are not being

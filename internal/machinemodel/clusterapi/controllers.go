@@ -8,6 +8,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 const (
@@ -58,18 +59,25 @@ func (m *Model) reconcile(ctx context.Context) (busy bool, err error) {
 
 func (m *Model) plan(ctx context.Context, deployment *object) (steps []func() error, err error) {
 	pool := deployment.GetName()
-	set, err := m.Resource("machinesets").Get(ctx, pool, metav1.GetOptions{})
+	sets, err := m.list(ctx, "machinesets", pool) // by name, which is also by age
 	if err != nil {
 		return nil, err
-	}
-	if replicas := number(deployment, "spec", "replicas"); replicas != number(set, "spec", "replicas") {
-		return append(steps, func() error { return m.scale(ctx, "machinesets", pool, replicas) }), nil
 	}
 	machines, err := m.list(ctx, "machines", pool)
 	if err != nil {
 		return nil, err
 	}
-	steps = m.planSet(ctx, set, machines)
+	bySet := map[string][]object{}
+	for _, machine := range machines {
+		set := machine.GetLabels()[setLabel]
+		bySet[set] = append(bySet[set], machine)
+	}
+	if steps = m.planDeployment(ctx, deployment, sets, bySet); len(steps) > 0 {
+		return steps, nil
+	}
+	for i := range sets {
+		steps = append(steps, m.planSet(ctx, &sets[i], bySet[sets[i].GetName()], i == len(sets)-1)...)
+	}
 	for _, machine := range machines {
 		switch {
 		case machine.GetDeletionTimestamp() != nil:
@@ -81,13 +89,55 @@ func (m *Model) plan(ctx context.Context, deployment *object) (steps []func() er
 	return steps, nil
 }
 
+// planDeployment follows the MachineDeployment controller under OnDelete: the
+// newest set grows once there is room, and the oldest is the first to shrink.
+func (m *Model) planDeployment(ctx context.Context, deployment *object, sets []object, bySet map[string][]object) (steps []func() error) {
+	_, paused := deployment.GetAnnotations()[pausedAnnotation]
+	if conditions, _, _ := unstructured.NestedSlice(deployment.Object, "status", "conditions"); paused != (len(conditions) > 0) {
+		said := "null"
+		if paused {
+			said = `[{"type": "Paused", "status": "True", "reason": "Paused", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}]`
+		}
+		return append(steps, func() error {
+			return m.patch(ctx, "machinedeployments", deployment.GetName(), `{"status": {"observedGeneration": 1, "conditions": `+said+`}}`, "status")
+		})
+	}
+	if paused {
+		return nil
+	}
+	wanted := number(deployment, "spec", "replicas")
+	var planned, present int64
+	sizes := make([]int64, len(sets))
+	for i := range sets {
+		replicas, machines := number(&sets[i], "spec", "replicas"), int64(len(bySet[sets[i].GetName()]))
+		if sizes[i] = replicas; i < len(sets)-1 {
+			sizes[i] = min(replicas, machines)
+		}
+		planned, present = planned+sizes[i], present+max(replicas, machines)
+	}
+	if len(sets) == 1 {
+		present = planned
+	}
+	sizes[len(sets)-1] += max(wanted-present, 0)
+	for i := range sets {
+		cut := min(sizes[i], max(planned-wanted, 0))
+		if sizes[i], planned = sizes[i]-cut, planned-cut; sizes[i] != number(&sets[i], "spec", "replicas") {
+			steps = append(steps, func() error { return m.scale(ctx, "machinesets", sets[i].GetName(), sizes[i]) })
+		}
+	}
+	return steps
+}
+
 // planSet follows the MachineSet controller: Machines that are being deleted
 // still count, and are the first choice for deletion, before the marked ones.
-func (m *Model) planSet(ctx context.Context, set *object, machines []object) (steps []func() error) {
+func (m *Model) planSet(ctx context.Context, set *object, machines []object, newest bool) (steps []func() error) {
 	surplus := len(machines) - int(number(set, "spec", "replicas"))
+	if !newest {
+		surplus = max(surplus, 0)
+	}
 	for range -surplus {
 		steps = append(steps, func() error {
-			machine, err := m.createMachine(ctx, set.GetName(), text(set, "spec", "template", "spec", "failureDomain"))
+			machine, err := m.createMachine(ctx, set.GetLabels()[deploymentLabel], set.GetName(), zoneOf(set))
 			if err == nil {
 				m.RecordMade(describe(machine))
 			}

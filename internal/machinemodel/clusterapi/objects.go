@@ -16,6 +16,8 @@ import (
 
 const (
 	deploymentLabel  = "cluster.x-k8s.io/deployment-name"
+	setLabel         = "cluster.x-k8s.io/set-name"
+	pausedAnnotation = "cluster.x-k8s.io/paused"
 	deleteAnnotation = "cluster.x-k8s.io/delete-machine"
 )
 
@@ -43,10 +45,10 @@ func (m *Model) patch(ctx context.Context, resource, name, patch string, subreso
 	return err
 }
 
-func (m *Model) create(ctx context.Context, resource, kind, name, pool string, spec map[string]any) (*object, error) {
+func (m *Model) create(ctx context.Context, resource, kind, name, pool, set string, spec map[string]any) (*object, error) {
 	o := &object{Object: map[string]any{"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "spec": spec}}
 	o.SetName(name)
-	o.SetLabels(map[string]string{"cluster.x-k8s.io/cluster-name": Cluster, deploymentLabel: pool, "cluster.x-k8s.io/set-name": pool})
+	o.SetLabels(map[string]string{"cluster.x-k8s.io/cluster-name": Cluster, deploymentLabel: pool, setLabel: set})
 	if kind == "Machine" {
 		o.SetFinalizers([]string{"nodeops.dev/model"})
 	}
@@ -74,9 +76,9 @@ func poolSpec(pool, zone string) map[string]any {
 	}
 }
 
-func (m *Model) createMachine(ctx context.Context, pool, zone string) (*object, error) {
+func (m *Model) createMachine(ctx context.Context, pool, set, zone string) (*object, error) {
 	m.created++
-	return m.create(ctx, "machines", "Machine", fmt.Sprintf("%s-%04d", pool, m.created), pool, machineSpec(zone))
+	return m.create(ctx, "machines", "Machine", fmt.Sprintf("%s-%04d", pool, m.created), pool, set, machineSpec(zone))
 }
 
 func (m *Model) provision(ctx context.Context, machine *object) error {
@@ -90,14 +92,14 @@ func (m *Model) scale(ctx context.Context, resource, name string, replicas int64
 func (m *Model) seed(ctx context.Context, pool, zone string) (seeded machinemodel.Machine, err error) {
 	deployment, err := m.Resource("machinedeployments").Get(ctx, pool, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		if _, err = m.create(ctx, "machinesets", "MachineSet", pool, pool, poolSpec(pool, zone)); err == nil {
-			deployment, err = m.create(ctx, "machinedeployments", "MachineDeployment", pool, pool, poolSpec(pool, zone))
+		if _, err = m.create(ctx, "machinesets", "MachineSet", pool, pool, pool, poolSpec(pool, zone)); err == nil {
+			deployment, err = m.create(ctx, "machinedeployments", "MachineDeployment", pool, pool, pool, poolSpec(pool, zone))
 		}
 	}
 	if err != nil {
 		return seeded, err
 	}
-	machine, err := m.createMachine(ctx, pool, zone)
+	machine, err := m.createMachine(ctx, pool, pool, zone)
 	if err != nil {
 		return seeded, err
 	}
@@ -114,6 +116,8 @@ func describe(machine *object) machinemodel.Machine {
 		Zone:       text(machine, "spec", "failureDomain"),
 	}
 }
+
+func zoneOf(set *object) string { return text(set, "spec", "template", "spec", "failureDomain") }
 
 func number(o *object, path ...string) int64 {
 	n, _, _ := unstructured.NestedInt64(o.Object, path...)

@@ -49,6 +49,9 @@ func Start(events machinemodel.Events) *Model {
 // Close stops the server.
 func (m *Model) Close() { m.server.Close() }
 
+// URL is the server's.
+func (m *Model) URL() string { return m.server.URL }
+
 // Args are the controller's flags for this model, --provider aside.
 func (m *Model) Args() []string { return []string{"--provider-url=" + m.server.URL} }
 

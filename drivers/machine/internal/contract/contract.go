@@ -73,6 +73,7 @@ func Run(t *testing.T, s Subject) {
 	run("runs many changes in one pool", s.runsManyChanges)
 	run("survives an older memo", s.survivesOlderMemo)
 	run("keeps a replacement", s.keepsReplacement)
+	run("names a machine before it reverts it", s.namesBeforeReverting)
 	run("describes machines", s.describes)
 	run("leaves others' nodes", s.leavesOthersNodes)
 }
@@ -180,6 +181,22 @@ func (s Subject) keepsReplacement(t *testing.T) {
 	Must(t, o.Launch(t.Context()))
 	Must(t, o.Revert(t.Context(), true))
 	SameIDs(t, "members of the pool", append(scene.seeded, o.New), scene.Members(Pool))
+	SameIDs(t, "machines terminated", nil, IDs(scene.Terminated()))
+}
+
+// namesBeforeReverting gives up on a launch as soon as its machine exists, and so before any reply has named it.
+func (s Subject) namesBeforeReverting(t *testing.T) {
+	if s.Full || !slices.Contains(s.Orders, machine.LaunchFirst) {
+		return
+	}
+	scene := s.scene(t, 2)
+	o := scene.plan(machine.LaunchFirst)
+	Must(t, o.Check(t.Context()))
+	o.Until(t, machine.Provider.Launch, func() bool { return len(scene.Members(Pool)) > 0 && len(scene.Made()) > 0 })
+	o.Newcomers = IDs(scene.Made())
+	o.Until(t, Revert(false), func() bool { return o.New != "" })
+	Must(t, o.Revert(t.Context(), true))
+	SameIDs(t, "machines made", []string{o.New}, IDs(scene.Made()))
 	SameIDs(t, "machines terminated", nil, IDs(scene.Terminated()))
 }
 

@@ -172,7 +172,7 @@ func (o *Operation) drive(ctx context.Context, call Call) error {
 			if len(step.Memo) > machine.MaxMemo {
 				return false, machine.Refuse("the memo has %d bytes", len(step.Memo))
 			}
-			changed := step.Memo != "" && step.Memo != o.Memo
+			changed := (step.Memo != "" && step.Memo != o.Memo) || (step.ProviderID != "" && step.ProviderID != o.New)
 			if done, err := o.take(step, changed); done || err != nil || !changed {
 				return done, err
 			}
