@@ -3,10 +3,10 @@ package phases
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
@@ -64,19 +64,20 @@ func (op *Operation) hookOrder(hook v1alpha1.Hook) job.Order {
 
 // checkHooks finds a hook that could never pass before anything has been touched.
 func (h *handlers) checkHooks(ctx context.Context, op *Operation) error {
+	prometheusDown := false
 	for _, hook := range op.Spec.Hooks {
 		var err error
 		switch {
 		case hook.HTTP != nil:
-			_, err = regexp.Compile(hook.HTTP.BodyPattern)
+			err = hookdriver.Check(hook.HTTP)
 		case hook.Job != nil:
 			if err := h.checkTemplate(ctx, hook.Job.Template); err != nil {
 				return err
 			}
-		case hook.Prometheus != nil:
+		case hook.Prometheus != nil && !prometheusDown:
 			// A Prometheus that is down is the hook's to wait for, when its time comes.
 			if _, err = h.query(ctx, op, hook); !errors.Is(err, hookdriver.ErrBadQuery) && !errors.Is(err, hookdriver.ErrNoPrometheus) {
-				err = nil
+				prometheusDown, err = err != nil, nil
 			}
 		}
 		if err != nil {
@@ -106,10 +107,7 @@ func (h *handlers) runHook(ctx context.Context, op *Operation, hook v1alpha1.Hoo
 	record := op.hookRecord(hook)
 	switch {
 	case hook.Job != nil && record.Job == nil:
-		if record.Job, err = h.Jobs.Prepare(ctx, op.hookOrder(hook)); err == nil {
-			op.noteHook(record)
-		}
-		return nil, refuseBadTemplate(err)
+		return h.prepareJobHook(ctx, op, hook)
 	case hook.Job != nil:
 		obstacle, err = h.jobHook(ctx, hook, *record.Job)
 	case hook.HTTP != nil:
@@ -130,39 +128,82 @@ func hookBlocker(hook v1alpha1.Hook, reason v1alpha1.Reason, format string, args
 	return ptr.To(blocker("Hook", hook.Name, reason, "hook "+hook.Name+": "+format, args...))
 }
 
+func (h *handlers) prepareJobHook(ctx context.Context, op *Operation, hook v1alpha1.Hook) (*v1alpha1.Blocker, error) {
+	node, err := h.findHookNode(ctx, op, hook)
+	if err != nil {
+		return nil, err
+	}
+	order, record := op.hookOrder(hook), op.hookRecord(hook)
+	order.NodeAbsent = node == nil
+	record.Job, err = h.Jobs.Prepare(ctx, order)
+	if errors.Is(err, job.ErrNoNode) {
+		if obstacle, err := op.withoutNode(hook); obstacle != nil || err != nil {
+			return obstacle, err
+		}
+		record.Passed = true
+	} else if err != nil {
+		return nil, refuseBadTemplate(err)
+	}
+	op.noteHook(record)
+	return nil, nil
+}
+
 func (h *handlers) jobHook(ctx context.Context, hook v1alpha1.Hook, record v1alpha1.JobRecord) (*v1alpha1.Blocker, error) {
 	status, err := h.Jobs.Run(ctx, record)
 	switch {
 	case err != nil || status.State == job.Succeeded:
 		return nil, err
 	case status.State == job.Running:
-		return hookBlocker(hook, v1alpha1.ReasonJobRunning, "its Job is running; see %s", h.Jobs.Logs(record.Name)), nil
+		return hookBlocker(hook, v1alpha1.ReasonJobRunning, "its Job %s", h.Jobs.Activity(record.Name, status)), nil
 	case status.State == job.Vanished:
 		return nil, refuse(v1alpha1.ReasonJobFailed, "hook %s: Job %s was deleted, and is never run twice", hook.Name, record.Name)
 	}
 	return nil, refuse(v1alpha1.ReasonJobFailed, "hook %s: its Job failed; see %s", hook.Name, h.Jobs.Logs(record.Name))
 }
 
-func (h *handlers) httpHook(ctx context.Context, op *Operation, hook v1alpha1.Hook) (*v1alpha1.Blocker, error) {
+// findHookNode returns nil if the node has not registered or is gone. It reads
+// through no cache, since the name or the address may be another machine's by now.
+func (h *handlers) findHookNode(ctx context.Context, op *Operation, hook v1alpha1.Hook) (*corev1.Node, error) {
 	if op.Replacement == nil {
 		if err := h.pinTargetIfPresent(ctx, op); err != nil {
-			return nil, err
+			return nil, ignoreGone(err)
 		}
 	}
 	id := op.hookNode(hook)
 	if id == nil || id.UID == "" {
-		if hook.At == v1alpha1.OnRollback {
-			return nil, nil
-		}
-		return hookBlocker(hook, v1alpha1.ReasonNodeNotRegistered, "the node has not registered"), nil
-	}
-	node, err := h.node(ctx, *id)
-	if errors.Is(err, marks.ErrGone) && (hook.At == v1alpha1.OnRollback || (id == op.Target && op.Spec.Type.Removes())) {
-		// There is nobody left to call, and the address may be another machine's by now.
 		return nil, nil
 	}
+	node, err := marks.Get(ctx, h.Live, *id)
+	if err != nil {
+		return nil, ignoreGone(err)
+	}
+	return node, nil
+}
+
+// withoutNode says what becomes of a hook that needs its node and has none. It
+// passes where the node's end is expected, since there is nobody left to ask.
+func (op *Operation) withoutNode(hook v1alpha1.Hook) (*v1alpha1.Blocker, error) {
+	switch id := op.hookNode(hook); {
+	case hook.At == v1alpha1.OnRollback:
+		return nil, nil
+	case id == nil && op.Spec.Node == "":
+		return nil, refuse(v1alpha1.ReasonInvalidSpec, "hook %s needs a node, and there is none at %s", hook.Name, hook.At)
+	case id == nil:
+		return hookBlocker(hook, v1alpha1.ReasonNodeNotRegistered, "the node has not registered"), nil
+	case id == op.Target && op.Spec.Type.Removes():
+		return nil, nil
+	default:
+		return nil, refuseIfGone(*id, marks.ErrGone)
+	}
+}
+
+func (h *handlers) httpHook(ctx context.Context, op *Operation, hook v1alpha1.Hook) (*v1alpha1.Blocker, error) {
+	node, err := h.findHookNode(ctx, op, hook)
 	if err != nil {
 		return nil, err
+	}
+	if node == nil {
+		return op.withoutNode(hook)
 	}
 	if err := h.HTTP.Call(ctx, node, hook.HTTP, string(op.UID)+"/"+hook.Name); err != nil {
 		return hookBlocker(hook, v1alpha1.ReasonHookFailing, "%v", err), nil
@@ -188,7 +229,7 @@ func (h *handlers) query(ctx context.Context, op *Operation, hook v1alpha1.Hook)
 
 func approvalHook(op *Operation, hook v1alpha1.Hook) *v1alpha1.Blocker {
 	key := v1alpha1.ApprovalAnnotationPrefix + hook.Name
-	if value, approved := op.Annotations[key]; approved && value != "false" {
+	if op.Annotations[key] == "true" {
 		return nil
 	}
 	return hookBlocker(hook, v1alpha1.ReasonAwaitingApproval, "to approve, kubectl annotate nodeoperation %s %s=true", op.Name, key)

@@ -53,6 +53,11 @@ func (h *handlers) checkProvider(ctx context.Context, op *Operation) (err error)
 		return nil
 	}
 	op.Machine = &v1alpha1.MachineRecord{Pool: op.Spec.Pool}
+	if launches(ctx, op) {
+		if err := h.noteNewestNodes(ctx, op.Machine); err != nil {
+			return err
+		}
+	}
 	var node *corev1.Node
 	if op.Target != nil {
 		if node, err = h.target(ctx, op); err != nil {

@@ -2,12 +2,14 @@ package phases
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/job"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/marks"
 )
 
 // undoTimeout keeps one step that hangs from using up the others' time.
@@ -68,8 +70,11 @@ func rollBack(steps []undoStep) handler {
 // withdrawJobs goes by the spec and not the record, which lacks a Job that was made just before a crash.
 func (h *handlers) withdrawJobs(ctx context.Context, op *Operation) undone {
 	var orders []job.Order
-	if op.Spec.Upgrade != nil && op.Spec.Node != "" {
-		orders = append(orders, op.upgradeOrder())
+	if op.Spec.Upgrade != nil && op.Target != nil {
+		order := op.upgradeOrder()
+		_, err := marks.Get(ctx, h.Live, *op.Target)
+		order.NodeAbsent = errors.Is(err, marks.ErrGone)
+		orders = append(orders, order)
 	}
 	for _, hook := range op.Spec.Hooks {
 		if hook.Job != nil && hook.At != v1alpha1.OnRollback {

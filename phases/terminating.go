@@ -12,38 +12,62 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
 	"github.com/nodeops-dev/nodeops/internal/text"
 )
 
 func (h *handlers) readyToTerminate(ctx context.Context, op *Operation) (fsm.Outcome, error) {
-	if err := ignoreGone(h.checkRemovable(ctx, op)); err != nil {
-		return fsm.Outcome{}, err
-	}
 	if outcome, err := h.evacuating(h.confirmEmpty)(ctx, op); err != nil || !outcome.Fires(fsm.Done) {
 		return outcome, err
 	}
 	if op.Replacement != nil {
 		// The drain may have taken hours, and the old machine is not given up for one that has died meanwhile.
-		node, err := h.node(ctx, op.Replacement.NodeIdentity)
+		node, err := marks.Get(ctx, h.Live, op.Replacement.NodeIdentity)
 		if err != nil {
-			return fsm.Outcome{}, err
+			return fsm.Outcome{}, refuseIfGone(op.Replacement.NodeIdentity, err)
 		}
 		if outcome := op.doneIfReady(node); !outcome.Fires(fsm.Done) {
 			return outcome, nil
 		}
 	}
-	if op.Target.ProviderID == "" {
-		return done()
+	if err := h.recheckRemovable(ctx, op); err != nil {
+		return fsm.Outcome{}, err
 	}
-	// A kubelet whose Node was deleted registers again when it restarts: with no cordon, and so with pods.
+	return doneUnless(h.checkNotRegisteredAgain(ctx, op))
+}
+
+// checkNotRegisteredAgain refuses a machine that has another Node by now. A kubelet
+// whose Node was deleted registers again when it restarts: with no cordon, and so with pods.
+func (h *handlers) checkNotRegisteredAgain(ctx context.Context, op *Operation) error {
+	if op.Target.ProviderID == "" {
+		return nil
+	}
 	again, err := h.successor(ctx, op, op.Target.ProviderID)
 	if again != nil {
 		err = refuse(v1alpha1.ReasonTargetGone, "machine %s has registered again as node %s, which has not been drained", op.Target.ProviderID, again.Name)
 	}
-	return doneUnless(err)
+	return err
+}
+
+// stillEmpty guards an act that comes long after its commit, as when the
+// controller or the provider was down: the cordon may have been lifted meanwhile.
+func (h *handlers) stillEmpty(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	return h.evacuating(h.whileEmpty(func(context.Context, *Operation, *corev1.Node) (fsm.Outcome, error) { return done() }))(ctx, op)
 }
 
 func (h *handlers) terminate(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	node, err := h.target(ctx, op)
+	if ignoreGone(err) != nil {
+		return fsm.Outcome{}, err
+	}
+	if err == nil && !nodes.Unreachable(node) {
+		if outcome, err := h.stillEmpty(ctx, op); err != nil || !outcome.Fires(fsm.Done) {
+			return outcome, err
+		}
+	}
+	if err := h.checkNotRegisteredAgain(ctx, op); err != nil {
+		return fsm.Outcome{}, err
+	}
 	id := op.Target.ProviderID
 	step, err := h.Provider.Terminate(ctx, op.change())
 	if err != nil {

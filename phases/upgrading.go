@@ -69,6 +69,9 @@ func (h *handlers) skipIfUpToDate(validate handler) handler {
 		}
 		already := report(v1alpha1.ReasonUpToDate, "node %s already runs %s", node.Name, node.Status.NodeInfo.KubeletVersion)
 		if hold, held := marks.HoldOf(node); held && hold.Cause == marks.Failed {
+			if outcome, err := h.awaitEarlierUpgrade(ctx, op); err != nil || !outcome.Fires(fsm.Done) {
+				return outcome, err
+			}
 			return fsm.Fire(recovered, already), nil
 		}
 		return fsm.Fire(upToDate, already), nil
@@ -80,12 +83,8 @@ func (h *handlers) readyToUpgrade(ctx context.Context, op *Operation) (fsm.Outco
 	if outcome, err := h.evacuating(h.confirmEmpty)(ctx, op); err != nil || !outcome.Fires(fsm.Done) {
 		return outcome, err
 	}
-	earlier, err := h.Jobs.Upgrading(ctx, string(op.Target.Name))
-	if err != nil {
-		return fsm.Outcome{}, err
-	}
-	if earlier != "" {
-		return h.waitForJob(op, earlier, "an earlier upgrade still runs on the node").Until(op.Now.Add(poll)), nil
+	if outcome, err := h.awaitEarlierUpgrade(ctx, op); err != nil || !outcome.Fires(fsm.Done) {
+		return outcome, err
 	}
 	node, err := marks.Get(ctx, h.Live, *op.Target)
 	if err != nil {
@@ -97,9 +96,34 @@ func (h *handlers) readyToUpgrade(ctx context.Context, op *Operation) (fsm.Outco
 	return doneUnless(refuseBadTemplate(err))
 }
 
-func (h *handlers) runUpgrade(ctx context.Context, op *Operation) (fsm.Outcome, error) {
-	if _, err := marks.Get(ctx, h.Live, *op.Target); err != nil {
+func (h *handlers) awaitEarlierUpgrade(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	earlier, err := h.Jobs.Upgrading(ctx, string(op.Target.Name))
+	if err != nil || earlier == "" {
+		return doneUnless(err)
+	}
+	return h.waitForJob(op, earlier, "an earlier upgrade still runs on the node; see "+h.Jobs.Logs(earlier)).Until(op.Now.Add(poll)), nil
+}
+
+// readyToStart is Done if the Job has started, or may. The controller may have
+// been away for hours since the commit, while the node gained pods or rebooted.
+func (h *handlers) readyToStart(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	if unstarted, err := h.Jobs.Unstarted(ctx, *op.Upgrade.Job); err != nil || !unstarted {
+		return doneUnless(err)
+	}
+	node, err := marks.Get(ctx, h.Live, *op.Target)
+	if err != nil {
 		return fsm.Outcome{}, refuseIfGone(*op.Target, err)
+	}
+	if bootID := node.Status.NodeInfo.BootID; bootID != op.Upgrade.BootID {
+		op.Upgrade.BootID = bootID
+		return fsm.Checkpoint(), nil
+	}
+	return h.stillEmpty(ctx, op)
+}
+
+func (h *handlers) runUpgrade(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	if outcome, err := h.readyToStart(ctx, op); err != nil || !outcome.Fires(fsm.Done) {
+		return outcome, err
 	}
 	status, err := h.Jobs.Run(ctx, *op.Upgrade.Job)
 	if err != nil {
@@ -131,7 +155,7 @@ func (h *handlers) judgeUpgrade(op *Operation, node *corev1.Node, status job.Sta
 	case proven && (rebooted || status.State == job.Vanished), lacking == "" && status.State == job.Succeeded:
 		return done()
 	case status.State == job.Running:
-		return h.waitForJob(op, name, "the upgrade is running"), nil
+		return h.waitForJob(op, name, "the upgrade's Job "+h.Jobs.Activity(name, status)), nil
 	case status.State == job.Succeeded:
 		return awaitProof(), nil
 	case wanted.Reboot && !rebooted && !nodes.Ready(node):
@@ -144,8 +168,8 @@ func (h *handlers) judgeUpgrade(op *Operation, node *corev1.Node, status job.Sta
 	return fsm.Outcome{}, refuse(v1alpha1.ReasonJobFailed, "the upgrade's Job failed; see %s", h.Jobs.Logs(name))
 }
 
-func (h *handlers) waitForJob(op *Operation, name, what string) fsm.Outcome {
-	running := blocker("Job", name, v1alpha1.ReasonJobRunning, "%s; see %s", what, h.Jobs.Logs(name))
+func (h *handlers) waitForJob(op *Operation, name, message string) fsm.Outcome {
+	running := blocker("Job", name, v1alpha1.ReasonJobRunning, "%s", message)
 	running.Namespace = h.Jobs.Namespace
 	return op.waitFor(running)
 }

@@ -2,16 +2,19 @@ package phases
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/admission"
+	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/nodes"
 	"github.com/nodeops-dev/nodeops/internal/text"
 )
@@ -81,12 +84,28 @@ func (h *handlers) checkNotLeaving(ctx context.Context, op *Operation) error {
 	return nil
 }
 
-// checkRemovable refuses to destroy the last control-plane node, or data that lives only on the node.
 func (h *handlers) checkRemovable(ctx context.Context, op *Operation) error {
 	node, err := h.target(ctx, op)
 	if err != nil {
 		return err
 	}
+	return h.checkExpendable(ctx, op, node, h.Cache)
+}
+
+// recheckRemovable is the last word, so it trusts no cache.
+func (h *handlers) recheckRemovable(ctx context.Context, op *Operation) error {
+	node, err := marks.Get(ctx, h.Live, *op.Target)
+	if name := string(op.Target.Name); errors.Is(err, marks.ErrGone) {
+		// The disks outlive the Node object.
+		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}}}
+	} else if err != nil {
+		return err
+	}
+	return h.checkExpendable(ctx, op, node, h.Live)
+}
+
+// checkExpendable refuses to destroy the last control-plane node, or data that lives only on the node.
+func (h *handlers) checkExpendable(ctx context.Context, op *Operation, node *corev1.Node, reader client.Reader) error {
 	if nodes.ControlPlane(node) {
 		if err := h.checkControlPlaneRemains(ctx, node); err != nil {
 			return err
@@ -96,7 +115,7 @@ func (h *handlers) checkRemovable(ctx context.Context, op *Operation) error {
 		return nil
 	}
 	var volumes corev1.PersistentVolumeList
-	if err := h.Cache.List(ctx, &volumes, client.UnsafeDisableDeepCopy); err != nil {
+	if err := reader.List(ctx, &volumes, client.UnsafeDisableDeepCopy); err != nil {
 		return fmt.Errorf("list PersistentVolumes: %w", err)
 	}
 	var pinned []string
@@ -124,9 +143,11 @@ func (h *handlers) checkControlPlaneRemains(ctx context.Context, node *corev1.No
 		if err := h.Live.List(ctx, &peers, client.HasLabels{role}); err != nil {
 			return fmt.Errorf("list control-plane nodes: %w", err)
 		}
-		if slices.ContainsFunc(peers.Items, func(peer corev1.Node) bool { return peer.UID != node.UID }) {
+		if slices.ContainsFunc(peers.Items, func(peer corev1.Node) bool {
+			return peer.UID != node.UID && peer.DeletionTimestamp == nil && nodes.Ready(&peer)
+		}) {
 			return nil
 		}
 	}
-	return refuse(v1alpha1.ReasonLastControlPlane, "node %s is the last control-plane node", node.Name)
+	return refuse(v1alpha1.ReasonLastControlPlane, "node %s is the last control-plane node that could serve", node.Name)
 }

@@ -39,13 +39,14 @@ type Hook struct {
 	// +optional
 	Prometheus *PrometheusHook `json:"prometheus,omitempty"`
 
-	// approval passes once the operation has the annotation approved.nodeops.dev/NAME.
+	// approval passes once the operation has the annotation approved.nodeops.dev/NAME=true.
 	// +optional
 	Approval *ApprovalHook `json:"approval,omitempty"`
 }
 
 // HTTPHook is a request to the node's own internal address. It is repeated
 // until it passes, always with the same Idempotency-Key header. Redirects are not followed.
+// +kubebuilder:validation:XValidation:rule="!has(self.bodyPattern) || !has(self.method) || self.method != 'HEAD'",message="bodyPattern can never match the reply to a HEAD",fieldPath=".bodyPattern"
 type HTTPHook struct {
 	// port is the port on the node.
 	// +kubebuilder:validation:Minimum=1

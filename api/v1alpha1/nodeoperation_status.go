@@ -265,6 +265,16 @@ type MachineRecord struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	Zone string `json:"zone,omitempty"`
+	// newestNodeAt is when the cluster's newest node had registered as the operation
+	// began. A later one may be the machine of a launch whose reply was lost.
+	// +optional
+	NewestNodeAt *metav1.Time `json:"newestNodeAt,omitempty"`
+	// newestNodes are the UIDs of the nodes that had registered in that second.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=64
+	NewestNodes []string `json:"newestNodes,omitempty"`
 	// memo is the provider's own note of how far it got.
 	// +optional
 	// +kubebuilder:validation:MaxLength=32768

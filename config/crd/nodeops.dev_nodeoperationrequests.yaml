@@ -449,7 +449,7 @@ spec:
                       properties:
                         approval:
                           description: approval passes once the operation has the
-                            annotation approved.nodeops.dev/NAME.
+                            annotation approved.nodeops.dev/NAME=true.
                           type: object
                         at:
                           description: |-
@@ -516,6 +516,11 @@ spec:
                           required:
                           - port
                           type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .bodyPattern
+                            message: bodyPattern can never match the reply to a HEAD
+                            rule: '!has(self.bodyPattern) || !has(self.method) ||
+                              self.method != ''HEAD'''
                         job:
                           description: job passes once a Job, run once, has succeeded.
                           properties:

@@ -55,10 +55,27 @@ func (h *HTTP) Call(ctx context.Context, node *corev1.Node, hook *v1alpha1.HTTPH
 	return nil
 }
 
-func nodeURL(node *corev1.Node, hook *v1alpha1.HTTPHook) (*url.URL, error) {
+// Check returns an error for a hook that could never pass.
+func Check(hook *v1alpha1.HTTPHook) error {
+	if _, err := parsePath(hook); err != nil {
+		return err
+	}
+	_, err := regexp.Compile(hook.BodyPattern)
+	return err
+}
+
+func parsePath(hook *v1alpha1.HTTPHook) (*url.URL, error) {
 	path, err := url.ParseRequestURI(cmp.Or(hook.Path, "/"))
 	if err != nil {
 		return nil, errors.New("the path is not a valid URL path")
+	}
+	return path, nil
+}
+
+func nodeURL(node *corev1.Node, hook *v1alpha1.HTTPHook) (*url.URL, error) {
+	path, err := parsePath(hook)
+	if err != nil {
+		return nil, err
 	}
 	for _, address := range node.Status.Addresses {
 		ip, err := netip.ParseAddr(address.Address)

@@ -74,8 +74,9 @@ func countSeries(reply *http.Response) (int, error) {
 		return 0, describe(err)
 	}
 	var answer struct {
-		Status    string `json:"status"`
-		ErrorType string `json:"errorType"`
+		Status    string   `json:"status"`
+		ErrorType string   `json:"errorType"`
+		Warnings  []string `json:"warnings"`
 		Data      struct {
 			ResultType string            `json:"resultType"`
 			Result     []json.RawMessage `json:"result"`
@@ -90,8 +91,11 @@ func countSeries(reply *http.Response) (int, error) {
 	case len(body) > maxQueryReply:
 		return 0, errors.New("the reply is larger than 4 MiB")
 	// Only a well-formed answer may pass for an empty one.
-	case err != nil || answer.Status != "success" || answer.Data.ResultType == "":
+	case err != nil || answer.Status != "success" || answer.Data.Result == nil || (answer.Data.ResultType != "vector" && answer.Data.ResultType != "matrix"):
 		return 0, errors.New("the reply is not a query result")
+	// That is how Thanos, and a failed remote read, say that data is missing.
+	case len(answer.Data.Result) == 0 && len(answer.Warnings) > 0:
+		return 0, errors.New("the result is empty, but has warnings and may be partial")
 	}
 	return len(answer.Data.Result), nil
 }

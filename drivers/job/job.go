@@ -21,8 +21,13 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 )
 
-// ErrNoTemplate means that the admin has installed no PodTemplate of that name.
-var ErrNoTemplate = errors.New("no such PodTemplate")
+// The errors that no retry can mend.
+var (
+	// ErrNoTemplate means that the admin has installed no PodTemplate of that name.
+	ErrNoTemplate = errors.New("no such PodTemplate")
+	// ErrNoNode means that the Job must run on a node that is not there.
+	ErrNoNode = errors.New("the template runs on the node, and there is none")
+)
 
 // State is how a Job fares.
 type State int
@@ -40,6 +45,8 @@ const (
 type Status struct {
 	State State
 	Since metav1.Time
+	// Podless is set on a running Job that has never had a pod, as when admission refuses it.
+	Podless bool
 }
 
 // Runner runs Jobs in the controller's namespace.
@@ -69,6 +76,9 @@ func (r *Runner) Prepare(ctx context.Context, order Order) (*v1alpha1.JobRecord,
 	if err != nil {
 		return nil, err
 	}
+	if order.NodeAbsent && order.onNode(template) {
+		return nil, ErrNoNode
+	}
 	job := order.build(template)
 	err = r.Client.Create(ctx, job)
 	if apierrors.IsAlreadyExists(err) {
@@ -80,6 +90,12 @@ func (r *Runner) Prepare(ctx context.Context, order Order) (*v1alpha1.JobRecord,
 	return &v1alpha1.JobRecord{Name: job.Name, UID: job.UID}, nil
 }
 
+// Unstarted reports whether a prepared Job has yet to be let run.
+func (r *Runner) Unstarted(ctx context.Context, record v1alpha1.JobRecord) (bool, error) {
+	job, err := r.get(ctx, record.Name)
+	return job != nil && job.UID == record.UID && unstarted(job), err
+}
+
 // Run lets a prepared Job run, and reports how it fares.
 func (r *Runner) Run(ctx context.Context, record v1alpha1.JobRecord) (Status, error) {
 	job, err := r.get(ctx, record.Name)
@@ -89,8 +105,8 @@ func (r *Runner) Run(ctx context.Context, record v1alpha1.JobRecord) (Status, er
 	if job == nil || job.UID != record.UID {
 		return Status{State: Vanished}, nil
 	}
-	if suspended(job) {
-		patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"suspend":false}}`, record.UID)
+	if unstarted(job) {
+		patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:"true"}},"spec":{"suspend":false}}`, record.UID, startedAnnotation)
 		if err := r.Client.Patch(ctx, job, client.RawPatch(types.MergePatchType, patch)); err != nil {
 			return Status{}, fmt.Errorf("start Job %s/%s: %w", r.Namespace, job.Name, err)
 		}
@@ -100,12 +116,13 @@ func (r *Runner) Run(ctx context.Context, record v1alpha1.JobRecord) (Status, er
 
 // Withdraw deletes the order's Job unless it has ended, and so has logs to read.
 // A running upgrade is not killed halfway either: for that it returns true.
+// One whose node is absent is, or its pod could start on a namesake.
 func (r *Runner) Withdraw(ctx context.Context, order Order) (running bool, err error) {
 	job, err := r.get(ctx, order.Name())
 	if err != nil || job == nil || statusOf(job).State != Running {
 		return false, err
 	}
-	if order.Hook == "" && !suspended(job) {
+	if order.Hook == "" && !suspended(job) && !order.NodeAbsent {
 		return true, nil
 	}
 	err = r.Client.Delete(ctx, job, client.Preconditions{UID: &job.UID}, client.PropagationPolicy(metav1.DeletePropagationBackground))
@@ -135,6 +152,14 @@ func (r *Runner) Logs(name string) string {
 	return fmt.Sprintf("kubectl logs -n %s job/%s", r.Namespace, name)
 }
 
+// Activity says how a running Job fares, and where to look.
+func (r *Runner) Activity(name string, status Status) string {
+	if status.Podless {
+		return fmt.Sprintf("has no pod yet; see kubectl describe -n %s job/%s", r.Namespace, name)
+	}
+	return "is running; see " + r.Logs(name)
+}
+
 func (r *Runner) get(ctx context.Context, name string) (*batchv1.Job, error) {
 	job := &batchv1.Job{}
 	err := r.Client.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: name}, job)
@@ -149,6 +174,11 @@ func (r *Runner) get(ctx context.Context, name string) (*batchv1.Job, error) {
 
 func suspended(job *batchv1.Job) bool { return ptr.Deref(job.Spec.Suspend, false) }
 
+// unstarted is false for a Job that someone has suspended again: resuming that would run it twice.
+func unstarted(job *batchv1.Job) bool {
+	return suspended(job) && !metav1.HasAnnotation(job.ObjectMeta, startedAnnotation)
+}
+
 func statusOf(job *batchv1.Job) Status {
 	for _, condition := range job.Status.Conditions {
 		switch {
@@ -159,5 +189,11 @@ func statusOf(job *batchv1.Job) Status {
 			return Status{State: Failed, Since: condition.LastTransitionTime}
 		}
 	}
-	return Status{State: Running}
+	if suspended(job) && !unstarted(job) {
+		return Status{State: Failed}
+	}
+	s := job.Status
+	hadPod := s.Active+s.Succeeded+s.Failed+ptr.Deref(s.Terminating, 0) > 0 ||
+		(s.UncountedTerminatedPods != nil && len(s.UncountedTerminatedPods.Succeeded)+len(s.UncountedTerminatedPods.Failed) > 0)
+	return Status{State: Running, Podless: !hadPod}
 }

@@ -23,6 +23,8 @@ const (
 	kindHook    = "hook"
 	// nodeLabel holds a digest, since a node's name may be too long for a label.
 	nodeLabel = "nodeops.dev/node-digest"
+	// startedAnnotation is written in the patch that lets a Job run.
+	startedAnnotation = "nodeops.dev/started"
 	// keepSeconds is how long a finished Job and its logs stay.
 	keepSeconds = 7 * 24 * 60 * 60
 )
@@ -35,14 +37,20 @@ type Order struct {
 	Hook     string
 	Template v1alpha1.ObjectName
 	Node     string
-	Version  string
-	Reboot   bool
+	// NodeAbsent says that the node has not registered, or is gone and may have a namesake.
+	NodeAbsent bool
+	Version    string
+	Reboot     bool
 }
 
 // Name returns the Job's name, which is the same at every call and differs between operations.
 func (o Order) Name() string {
 	readable := strings.ReplaceAll(cmp.Or(o.Hook, kindUpgrade)+"-"+o.Operation, ".", "-")
 	return strings.TrimRight(readable[:min(len(readable), 46)], "-") + "-" + digest(string(o.OperationUID)+"/"+o.Hook)
+}
+
+func (o Order) onNode(template *corev1.PodTemplate) bool {
+	return o.Hook == "" || template.Annotations[v1alpha1.RunOnNodeAnnotation] == "true"
 }
 
 // build gives the Job no owner: the garbage collector would kill an upgrade
@@ -58,7 +66,7 @@ func (o Order) build(template *corev1.PodTemplate) *batchv1.Job {
 	}
 	maps.Copy(pod.Labels, labels)
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
-	if o.Node != "" && (o.Hook == "" || template.Annotations[v1alpha1.RunOnNodeAnnotation] == "true") {
+	if o.onNode(template) {
 		pod.Spec.NodeName = o.Node
 		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Operator: corev1.TolerationOpExists})
 	}

@@ -12,7 +12,7 @@ import (
 // maxSkew is how many minor versions a kubelet may be behind the API server.
 const maxSkew = 3
 
-var preRelease = regexp.MustCompile(`^-(alpha|beta|rc)\b`)
+var preRelease = regexp.MustCompile(`^-(alpha|beta|rc)(\b|\d)`)
 
 // Satisfies reports whether a kubelet that reports one version has the wanted
 // one. v1.34.3-eks-abc and v1.34.3+k3s1 are v1.34.3; v1.34.3-rc.1 and v1.34.30 are not.

@@ -1,0 +1,75 @@
+package phases
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+)
+
+// maxNewestNodes is the schema's bound. A node left out only counts as a newcomer, which is the safe side.
+const maxNewestNodes = 32
+
+// noteNewestNodes records what tells the nodes of now from later ones, by the API server's clock alone.
+func (h *handlers) noteNewestNodes(ctx context.Context, record *v1alpha1.MachineRecord) error {
+	var all corev1.NodeList
+	if err := h.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+		return fmt.Errorf("list nodes: %w", err)
+	}
+	for i := range all.Items {
+		node := &all.Items[i]
+		if record.NewestNodeAt == nil || record.NewestNodeAt.Before(&node.CreationTimestamp) {
+			record.NewestNodeAt, record.NewestNodes = node.CreationTimestamp.DeepCopy(), nil
+		}
+		if record.NewestNodeAt.Equal(&node.CreationTimestamp) && len(record.NewestNodes) < maxNewestNodes {
+			record.NewestNodes = append(record.NewestNodes, string(node.UID))
+		}
+	}
+	slices.Sort(record.NewestNodes)
+	return nil
+}
+
+// newcomers returns the nodes with a provider ID that have registered since the
+// operation began. It misses none that the cache has yet to hear of.
+func (h *handlers) newcomers(ctx context.Context, op *Operation) ([]*corev1.Node, error) {
+	var all metav1.PartialObjectMetadataList
+	all.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
+	if err := h.Live.List(ctx, &all); err != nil {
+		return nil, fmt.Errorf("list nodes: %w", err)
+	}
+	var found []*corev1.Node
+	for i := range all.Items {
+		meta := &all.Items[i]
+		if meta.CreationTimestamp.Before(op.Machine.NewestNodeAt) || slices.Contains(op.Machine.NewestNodes, string(meta.UID)) ||
+			(op.Target != nil && meta.UID == op.Target.UID) {
+			continue
+		}
+		switch node, err := h.node(ctx, v1alpha1.NodeIdentity{Name: v1alpha1.ObjectName(meta.Name), UID: meta.UID}); {
+		case errors.Is(err, marks.ErrGone):
+		case err != nil:
+			return nil, err
+		case node.Spec.ProviderID != "":
+			found = append(found, node)
+		}
+	}
+	return found, nil
+}
+
+// replacementNode returns nil only if the replacement surely has no Node.
+func (h *handlers) replacementNode(ctx context.Context, op *Operation) (*corev1.Node, error) {
+	if node, err := h.successor(ctx, op, op.Replacement.ProviderID); node != nil || err != nil {
+		return node, err
+	}
+	newcomers, err := h.newcomers(ctx, op)
+	if at := slices.IndexFunc(newcomers, func(node *corev1.Node) bool { return node.Spec.ProviderID == op.Replacement.ProviderID }); at >= 0 {
+		return newcomers[at], nil
+	}
+	return nil, err
+}
