@@ -38,15 +38,21 @@ type Script func(context.Context, Run) error
 
 // Upgrades runs the Jobs of its PodTemplates, and counts them.
 type Upgrades struct {
-	rig *Rig
+	rig       *Rig
+	namespace string
 
 	mu   sync.Mutex
 	runs map[[2]string]int
 }
 
+// NewUpgrades serves a controller in any namespace, and has no template yet.
+func (r *Rig) NewUpgrades(namespace string) *Upgrades {
+	return &Upgrades{rig: r, namespace: namespace, runs: map[[2]string]int{}}
+}
+
 // InstallUpgrades installs the templates above in the controller's namespace.
 func (r *Rig) InstallUpgrades(ctx context.Context) (*Upgrades, error) {
-	u := &Upgrades{rig: r, runs: map[[2]string]int{}}
+	u := r.NewUpgrades(Namespace)
 	return u, errors.Join(
 		u.Install(ctx, UpgradeTemplate, u.Upgrade),
 		u.Install(ctx, PassingTemplate, func(context.Context, Run) error { return nil }),
@@ -74,7 +80,8 @@ func (u *Upgrades) Upgrade(ctx context.Context, run Run) error {
 // Install adds a PodTemplate. As a hook it runs on the operation's node, unless
 // an option selects other nodes.
 func (u *Upgrades) Install(ctx context.Context, name string, script Script, options ...sandbox.PodOption) error {
-	u.rig.Kubelets.Handle(func(pod *corev1.Pod) bool { return pod.Labels[templateLabel] == name }, func(ctx context.Context, pod *sandbox.Instance) error {
+	ours := func(pod *corev1.Pod) bool { return pod.Namespace == u.namespace && pod.Labels[templateLabel] == name }
+	u.rig.Kubelets.Handle(ours, func(ctx context.Context, pod *sandbox.Instance) error {
 		env := map[string]string{}
 		for _, variable := range pod.Pod.Spec.Containers[0].Env {
 			env[variable.Name] = variable.Value
@@ -87,7 +94,7 @@ func (u *Upgrades) Install(ctx context.Context, name string, script Script, opti
 		return script(ctx, run)
 	})
 	template := &corev1.PodTemplate{
-		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: name},
+		ObjectMeta: metav1.ObjectMeta{Namespace: u.namespace, Name: name},
 		Template:   sandbox.PodTemplate(name, append(options, sandbox.PodLabels(map[string]string{templateLabel: name}))...),
 	}
 	if len(template.Template.Spec.NodeSelector) == 0 {

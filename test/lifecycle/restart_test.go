@@ -1,0 +1,84 @@
+package lifecycle_test
+
+import (
+	"net/http"
+	"sync"
+	"testing"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+func TestHooksAndUpgradesSurviveARestart(t *testing.T) {
+	s := newScene(t)
+	var mu sync.Mutex
+	keys := map[string][]string{}
+	called := make(chan struct{})
+	port := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		keys[r.URL.Path] = append(keys[r.URL.Path], r.Header.Get("Idempotency-Key"))
+		first := len(keys[r.URL.Path]) == 1
+		mu.Unlock()
+		if first && r.URL.Path == "/unanswered" {
+			close(called)
+			<-r.Context().Done()
+		}
+	})
+	release := make(chan struct{})
+	template := s.script(until(release, upgrades.Upgrade))
+	a, b, c := s.Node("a"), s.Node("b"), s.Node("c")
+
+	controller := s.RunController(t, nil)
+	job := s.Operate("{type: Drain, node: %s, hooks: [{name: job, at: BeforeDrain, job: {template: %s}}]}", b, template)
+	upgrade := s.upgrade(c, template, "reboot: true")
+	s.awaitRun(template, b)
+	s.awaitRun(template, c)
+	calls := s.Operate(`{type: Drain, node: %s, hooks: [{name: one, at: BeforeDrain, http: {port: %d, method: POST, path: /passed}},
+  {name: two, at: BeforeDrain, http: {port: %[2]d, method: POST, path: /unanswered}}]}`, a, port)
+	<-called
+	controller.Kill()
+	close(release)
+
+	s.RunController(t, nil)
+	s.succeeds(calls)
+	s.succeeds(job)
+	s.succeeds(upgrade)
+	s.runs(template, b, 1)
+	s.runs(template, c, 1)
+	mu.Lock()
+	defer mu.Unlock()
+	key := string(calls.UID)
+	s.equal("calls", map[string][]string{"/passed": {key + "/one"}, "/unanswered": {key + "/two", key + "/two"}}, keys)
+}
+
+func TestWithNoProviderAndNoPrometheus(t *testing.T) {
+	s := newScene(t)
+	s.RunController(t, nil)
+	node, _ := s.busyMachine("a")
+	s.Await(s.Operate("{type: Cycle, node: %s}", node), v1alpha1.PhaseFailed, v1alpha1.ReasonProviderRefused, "--provider=none")
+	s.Await(s.Operate("{type: Join, pool: workers}"), v1alpha1.PhaseFailed, v1alpha1.ReasonProviderRefused, "--provider=none")
+	s.Await(s.Operate("{type: Drain, node: %s, hooks: [{name: quiet, at: BeforeDrain, prometheus: {query: ALERTS}}]}", node),
+		v1alpha1.PhaseFailed, v1alpha1.ReasonInvalidSpec, "--prometheus-url")
+
+	// Nothing fences the pods of an unreachable node, so only Force goes on.
+	s.Must(s.SetUnreachable(t.Context(), node, true))
+	op := s.Operate("{type: Decommission, node: %s, drain: {gracePeriodSeconds: 1}}", node)
+	s.Await(op, v1alpha1.PhaseDraining, v1alpha1.ReasonNodeUnreachable)
+	sandbox.Consistently(t, rig.Quiet, s.Is(op, v1alpha1.PhaseDraining, v1alpha1.ReasonNodeUnreachable))
+	s.Patch(op, `{"spec": {"drain": {"onTimeout": "Force"}, "timeouts": {"Draining": "1s"}}}`)
+	s.succeeds(op)
+	s.nodes()
+	s.tally(0, 0)
+}
+
+func TestARotatedTokenIsPickedUp(t *testing.T) {
+	s := newScene(t)
+	controller := s.RunController(t, nil, provider.args()...)
+	provider.token.Store("rotated-secret")
+	op := s.Operate("{type: Decommission, node: %s}", s.Machine(machines, "a", ""))
+	s.Await(op, v1alpha1.PhaseValidating, v1alpha1.ReasonRetrying, "401")
+	s.Must(provider.publishToken())
+	s.succeeds(op)
+	s.neverTold(controller, op, "rotated-secret")
+}

@@ -1,0 +1,160 @@
+package lifecycle_test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/machinemodel"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+// machineOf returns the first of the machines that is in the scene's pool.
+func machineOf(s scene, all []machinemodel.Machine) machinemodel.Machine {
+	s.T.Helper()
+	at := slices.IndexFunc(all, func(m machinemodel.Machine) bool { return m.Pool == s.Name })
+	if at < 0 {
+		s.T.Fatalf("pool %s has none of %v", s.Name, all)
+	}
+	return all[at]
+}
+
+func TestM5AReplacementThatNeverJoinsHaltsTheRequest(t *testing.T) {
+	s := parallel(t)
+	s.pool(rig.Pool{NeverJoins: true})
+	a, onA := s.busyMachine("a")
+	b, onB := s.busyMachine("b")
+	request := s.Request("{nodes: [%s, %s], template: {type: Cycle, timeouts: {AwaitingReady: 1s}}}", a, b)
+	s.Await(request, v1alpha1.PhaseHalted, v1alpha1.ReasonMaxFailures)
+	sandbox.Consistently(t, rig.Quiet, s.Is(request, v1alpha1.PhaseHalted, ""))
+	s.tally(1, 1)
+	s.equal("machine terminated", machineOf(s, machines.Model.Made()), machineOf(s, machines.Model.Terminated()))
+	s.Must(s.Untouched(onA))
+	s.Must(s.Untouched(onB))
+	s.pristine(a, b)
+}
+
+func TestM6AFailedDrainKeepsAndListsTheReplacement(t *testing.T) {
+	s := parallel(t)
+	node := s.Machine(machines, "a", "")
+	s.Run(sandbox.Pod(s.Name, "unmanaged", node))
+	op := s.Operate("{type: Cycle, node: %s, timeouts: {Draining: 1s}}", node)
+	s.Await(op, v1alpha1.PhaseFailed, v1alpha1.ReasonTimedOut)
+	s.leftovers(op, "Machine")
+	s.tally(1, 0)
+	s.pristine(node, s.Name+"-new1")
+	controller, _ := sharedController()
+	sandbox.Eventually(t, func() error {
+		metrics, err := controller.Metrics(t.Context())
+		if series := `nodeops_operation_leftovers{operation="` + op.Name + `"} 1`; err == nil && !strings.Contains(metrics, series) {
+			err = fmt.Errorf("the metrics lack %s", series)
+		}
+		return err
+	})
+}
+
+func TestAReplacementThatNeverServedIsTerminated(t *testing.T) {
+	s := parallel(t)
+	node, pod := s.busyMachine("a")
+	op := s.Operate("{type: Cycle, node: %s, hooks: [{name: check, at: BeforeService, job: {template: fail}}]}", node)
+	s.Await(op, v1alpha1.PhaseFailed, v1alpha1.ReasonJobFailed, "hook check", "kubectl logs")
+	s.leftovers(op)
+	s.tally(1, 1)
+	s.nodes("a")
+	s.pristine(node)
+	s.Must(s.Untouched(pod))
+}
+
+func TestARollbackFindsTheMachineOfALostReply(t *testing.T) {
+	t.Parallel()
+	for name, busy := range map[string]bool{"and terminates it if idle": false, "and keeps it if it runs pods": true} {
+		t.Run(name, func(t *testing.T) {
+			s := parallel(t)
+			s.pool(rig.Pool{})
+			mend := provider.spoil(http.MethodPost, s.Name, provider.loseReply)
+			op, node := s.Operate("{type: Join, pool: %s}", s.Name), s.Name+"-new1"
+			s.Await(op, v1alpha1.PhaseProvisioning, v1alpha1.ReasonRetrying, "closed the connection")
+			if busy {
+				s.Run(s.Pod("early", node))
+			}
+			s.cancel(op)
+			s.Await(op, v1alpha1.PhaseRollingBack, v1alpha1.ReasonUndoing)
+			s.tally(1, 0)
+			mend()
+			s.Await(op, v1alpha1.PhaseCancelled, "")
+			if busy {
+				s.tally(1, 0)
+				s.leftovers(op, "Machine")
+				s.pristine(node)
+			} else {
+				s.tally(1, 1)
+				s.leftovers(op)
+				s.nodes()
+			}
+		})
+	}
+}
+
+func TestARollbackEndsThoughEveryLaunchFails(t *testing.T) {
+	t.Parallel()
+	for name, reply := range map[string]int{"with an error": http.StatusInternalServerError, "by never finishing": http.StatusAccepted} {
+		t.Run(name, func(t *testing.T) {
+			s := parallel(t)
+			node := s.Machine(machines, "a", "")
+			provider.spoil(http.MethodPost, s.Name, answer(reply, ""))
+			op := s.Operate("{type: Cycle, node: %s, timeouts: {Provisioning: 1s}}", node)
+			s.Await(op, v1alpha1.PhaseFailed, v1alpha1.ReasonTimedOut)
+			s.leftovers(op)
+			s.pristine(node)
+		})
+	}
+}
+
+func TestAMachineThatJoinsDuringItsRollbackIsNotTerminatedUnderPods(t *testing.T) {
+	s := parallel(t)
+	s.pool(rig.Pool{NeverJoins: true})
+	op := s.Operate("{type: Join, pool: %s}", s.Name)
+	s.Await(op, v1alpha1.PhaseAwaitingReady, v1alpha1.ReasonNodeNotRegistered)
+	mend := provider.spoil(http.MethodDelete, string(op.UID), answer(http.StatusServiceUnavailable, ""))
+	s.cancel(op)
+	s.Await(op, v1alpha1.PhaseRollingBack, v1alpha1.ReasonUndoing, "503")
+
+	node, err := machines.Register(t.Context(), machineOf(s, machines.Model.Made()), s.Name+"-late")
+	s.Must(err)
+	pod := s.Pod("early", node.Name)
+	s.Run(pod)
+	s.Await(op, v1alpha1.PhaseRollingBack, v1alpha1.ReasonUndoing, "runs pods")
+	mend()
+	s.Remove(pod)
+	s.Await(op, v1alpha1.PhaseCancelled, "")
+	s.tally(1, 1)
+	s.nodes()
+}
+
+func TestATerminationThatIsRefusedLeavesAHoldOrALeftover(t *testing.T) {
+	t.Parallel()
+	for name, nodeDeleted := range map[string]bool{"a hold on the node": false, "a leftover without one": true} {
+		t.Run(name, func(t *testing.T) {
+			s := parallel(t)
+			node := s.GetNode(s.Machine(machines, "a", ""))
+			provider.spoil(http.MethodDelete, node.Spec.ProviderID, answer(http.StatusUnprocessableEntity, `{"message": "the machine is protected"}`))
+			op := s.Operate("{type: Decommission, node: %s, %s}", node.Name, stopAt(v1alpha1.BeforeTerminate))
+			s.Await(op, v1alpha1.PhasePreTerminateHooks, v1alpha1.ReasonAwaitingApproval)
+			if nodeDeleted {
+				s.Remove(node)
+			}
+			s.approve(op, "stop")
+			s.Await(op, v1alpha1.PhaseFailed, v1alpha1.ReasonProviderRefused, "protected")
+			if nodeDeleted {
+				s.leftovers(op, "Machine")
+			} else {
+				s.Must(rig.Held(s.GetNode(node.Name), marks.Failed))
+			}
+		})
+	}
+}
