@@ -41,6 +41,11 @@ func ControlPlane(node *corev1.Node) bool {
 	})
 }
 
+// ServesControlPlane reports whether the node could carry the control plane without its peers.
+func ServesControlPlane(node *corev1.Node) bool {
+	return ControlPlane(node) && Ready(node) && node.DeletionTimestamp == nil
+}
+
 // Leaving says who is already removing the node, if anyone.
 func Leaving(node *corev1.Node) (by string, leaving bool) {
 	switch {

@@ -51,6 +51,7 @@ func (a *app) operateCommand(v verb) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     strings.ToLower(string(v.kind)) + " (NODE... | -l SELECTOR | -f FILE)",
 		Aliases: v.aliases, Short: v.short, Long: v.long + aboutTargets, Example: v.example,
+		ValidArgsFunction: a.completeNodes,
 		RunE: func(cmd *cobra.Command, arguments []string) error {
 			subject, err := a.subject(cmd, &o, arguments)
 			if err != nil {
@@ -95,12 +96,19 @@ func (a *app) operate(ctx context.Context, o *order, l *launch, subject cluster.
 	if err != nil {
 		return err
 	}
-	if mayRejoin && !l.dryRun.any() {
-		if twin, found, err := a.twin(ctx, subject); err != nil {
-			return err
-		} else if found {
-			return a.proceed(ctx, l, twin, "is already under way", wantSuccess)
-		}
+	if !mayRejoin {
+		return a.create(ctx, l, subject, targets)
+	}
+	return a.rejoinOrCreate(ctx, l, subject, targets)
+}
+
+func (a *app) rejoinOrCreate(ctx context.Context, l *launch, subject cluster.Subject, targets []string) error {
+	twin, found, err := a.twin(ctx, subject)
+	if err != nil {
+		return err
+	}
+	if found && !l.dryRun.any() {
+		return a.proceed(ctx, l, twin, "is already under way", wantSuccess)
 	}
 	return a.create(ctx, l, subject, targets)
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,6 +45,7 @@ type app struct {
 
 	// cluster is nil until a command has connected.
 	cluster *cluster.Cluster
+	warned  sync.Map
 }
 
 // Run runs the command line, whose first word is the program, and returns the exit code.
@@ -106,7 +108,11 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	group("Start:", a.operateCommands()...)
+	group("Look:", a.planCommand(), a.statusCommand(), a.explainCommand(), a.watchCommand())
+	group("Steer:", a.pauseCommand(), a.resumeCommand(), a.cancelCommand(), a.retryCommand(), a.extendCommand(), a.approveCommand(),
+		a.freezeCommand(), a.unfreezeCommand())
 	root.AddCommand(a.versionCommand(), optionsCommand())
+	a.addCompletion(root)
 	return root
 }
 
@@ -189,7 +195,11 @@ func (a *app) connectInstalled(ctx context.Context) error {
 // HandleWarningHeader prints the server's warnings.
 func (a *app) HandleWarningHeader(_ int, _, message string) { a.warn(message) }
 
-func (a *app) warn(message string) { a.errOut.Linef(screen.Warning, "Warning: %s", message) }
+func (a *app) warn(message string) {
+	if _, said := a.warned.LoadOrStore(message, true); !said {
+		a.errOut.Linef(screen.Warning, "Warning: %s", message)
+	}
+}
 
 // interruptibly runs a read that no context can end.
 func interruptibly[T any](ctx context.Context, read func() (T, error)) (T, error) {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/spf13/cobra"
+
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
 	"github.com/nodeops-dev/nodeops/internal/plugin/follow"
@@ -12,6 +14,27 @@ import (
 )
 
 const wantSuccess = v1alpha1.PhaseSucceeded
+
+func (a *app) watchCommand() *cobra.Command {
+	var format output
+	cmd := &cobra.Command{
+		Use: "watch (REQUEST | OPERATION | NODE)", Short: "Follow a request or an operation to its end",
+		Long: `Follow a request or an operation, and exit with 0 only if it succeeds. A request
+that halts on its failures ends the command too, since it needs a person.`,
+		Example: `  # Wait in a script, and keep the result
+  kubectl nodeops watch upgrade-nodes-x7k2p -o json > result.json`,
+		Args: subjects(1, 1), ValidArgsFunction: a.completeSubjects,
+		RunE: func(cmd *cobra.Command, arguments []string) error {
+			subject, err := a.find(cmd.Context(), arguments[0])
+			if err != nil {
+				return err
+			}
+			return a.follow(cmd.Context(), &format, subject, wantSuccess)
+		},
+	}
+	format.register(cmd, "name")
+	return cmd
+}
 
 // unansweredError holds the subject as it was last seen.
 type unansweredError struct {

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
@@ -22,8 +24,10 @@ import (
 const controllerPod = "nodeops-0"
 
 var (
-	cluster *rig.Rig
-	binary  string
+	cluster  *rig.Rig
+	machines *rig.Machines
+	upgrades *rig.Upgrades
+	binary   string
 )
 
 func TestMain(m *testing.M) {
@@ -32,7 +36,15 @@ func TestMain(m *testing.M) {
 		if binary, err = rig.Build("kubectl-nodeops"); err != nil {
 			return err
 		}
-		_, err = r.StartController(ctx, []string{"POD_NAME=" + controllerPod}, "--leader-elect")
+		if upgrades, err = r.InstallUpgrades(ctx); err != nil {
+			return err
+		}
+		// No request may take the cluster's last node.
+		if _, err := r.AddNode(ctx, "spare"); err != nil {
+			return err
+		}
+		machines = r.StartMachines()
+		_, err = r.StartController(ctx, []string{"POD_NAME=" + controllerPod}, append(machines.Args(), "--leader-elect")...)
 		return err
 	})
 }
@@ -193,3 +205,14 @@ func (r *run) says(patterns ...string) *run {
 	sandbox.Eventually(r.t, func() error { return r.find(patterns...) })
 	return r
 }
+
+// decode reads the standard output, which must be nothing but JSON or YAML.
+func decode[T any](r *run) (value T) {
+	r.t.Helper()
+	if err := yaml.Unmarshal([]byte(r.out.String()), &value); err != nil {
+		r.t.Fatalf("%v in %s", err, r)
+	}
+	return value
+}
+
+func words(line string) []string { return strings.Fields(line) }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -71,6 +72,11 @@ func (s Subject) String() string { return strings.ToLower(s.Kind().Kind) + "/" +
 // A request's queued operations keep their default status by design.
 func (s Subject) Unanswered() bool {
 	return s.Status().ObservedGeneration == 0 && (s.Operation == nil || !s.Operation.Spec.Queued)
+}
+
+// Ignored reports whether it has gone unanswered for that long.
+func (s Subject) Ignored(patience time.Duration) bool {
+	return s.Unanswered() && time.Since(s.Object().GetCreationTimestamp().Time) > patience
 }
 
 // Find returns the operation or the request that a person means: by its name,

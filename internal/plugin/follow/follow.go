@@ -52,7 +52,9 @@ type follower struct {
 func Follow(ctx context.Context, c *cluster.Cluster, s *screen.Screen, subject cluster.Subject, patience time.Duration) (cluster.Subject, error) {
 	f := &follower{cluster: c, screen: s, subject: subject, children: map[types.UID]*v1alpha1.NodeOperation{}, said: map[types.UID]string{}}
 	err := f.run(ctx, patience)
-	if ended(f.subject) && subject.Request != nil {
+	if subject.Operation != nil {
+		f.say(f.subject.Operation, subject.Operation.Spec.TargetName(), f.subject.Status())
+	} else if ended(f.subject) {
 		f.catchUp(ctx)
 	}
 	if s.Live() {

@@ -1,0 +1,57 @@
+package advice
+
+import "github.com/nodeops-dev/nodeops/api/v1alpha1"
+
+var (
+	status       = to("See what runs and what is held", "nodeops status")
+	listNodes    = to("List the nodes", "get nodes")
+	controlPlane = to("Look at the control plane", "get nodes -l node-role.kubernetes.io/control-plane")
+	describeNode = to("Look at the node", "describe node $node")
+	jobLog       = to("Read the Job's log", "-n $system logs job/$job")
+	cancel       = to("Or give up", "nodeops cancel $op")
+)
+
+var operationRemedies = remedies{
+	v1alpha1.ReasonPaused:    say("Someone has paused it.", to("Go on", "nodeops resume $name")),
+	v1alpha1.ReasonFrozen:    say("Someone has frozen every operation in the cluster.", to("See why", "nodeops status"), to("Let everything go on", "nodeops unfreeze")),
+	v1alpha1.ReasonCancelled: say("Someone cancelled or deleted it. It undoes what it did, and lists what it could not."),
+	v1alpha1.ReasonTimedOut:  say("A phase passed its deadline. If it only needed longer, use --phase-timeout next time, or extend while it runs."),
+	v1alpha1.ReasonRetrying: say("A call has failed, and is repeated until the deadline. If it lasts, mend what the message names.",
+		to("Read the controller's log", "-n $system logs deployment/nodeops --all-pods --tail=100")),
+	v1alpha1.ReasonUndoing: say("The rollback cannot yet undo what the message names. What remains at the deadline is listed as left over.", extend),
+
+	v1alpha1.ReasonQueued: say("It waits for its turn.", to("See what holds the request back", "nodeops explain nopr/$request")),
+	v1alpha1.ReasonLocked: say("Another operation holds the target, its database or the control plane. Wait for that one, or cancel it.",
+		status, to("Look at the one on this node", "nodeops explain node/$node")),
+	v1alpha1.ReasonTargetHeld: say("An earlier operation left a target drained or failed, and a request passes over such targets. Return it, or cancel its operation to drop it.",
+		status, to("Return the node", "nodeops return $node")),
+	v1alpha1.ReasonControlPlaneDegraded: say("Going on could cost etcd its quorum. Repair and return the other node, or delete it if its machine is gone.", controlPlane),
+	v1alpha1.ReasonMaxActiveOperations:  say("Wait, or raise the controller's --max-active-operations. Paused and stuck operations count too.", status),
+	v1alpha1.ReasonClusterMaxUnavailable: say("Repair or return the nodes in the message, or raise the controller's --max-unavailable. A drained node counts until it is returned.",
+		status),
+
+	v1alpha1.ReasonInvalidSpec:      say("The message names the fault. Start it again with that corrected; only a request's windows can be edited in place."),
+	v1alpha1.ReasonTargetNotFound:   say("Nothing was touched. Start it again with the right name, or with --skip-missing.", listNodes),
+	v1alpha1.ReasonTargetGone:       say("The target was deleted, or has given way to a namesake, which is never touched. If that one needs the work, start an operation for it.", listNodes),
+	v1alpha1.ReasonTargetLeaving:    say("Something else is already removing the node. Let it go, or try again once its taint is off.", describeNode),
+	v1alpha1.ReasonLastControlPlane: say("Add another control-plane node first, or upgrade this one in place.", controlPlane),
+	v1alpha1.ReasonVersionSkew:      say("Upgrade the control plane first, or choose another --version.", to("See the server's", "version")),
+	v1alpha1.ReasonTemplateNotFound: say("An admin installs PodTemplates in the controller's namespace.", to("List those there are", "-n $system get podtemplates")),
+	v1alpha1.ReasonNotOwned: say("The controller's --provider does not own the machine. Drain the node, and remove it with the tool that does.",
+		to("See whose it is", "get node $node -o jsonpath={.spec.providerID}")),
+	v1alpha1.ReasonProviderRefused: say("The machine provider has refused for good. Mend what it says, and try again. A controller with --provider=none can make no machine."),
+	v1alpha1.ReasonJobFailed:       say("A Job is never run twice by one operation. After an upgrade's Job, the node is held, since it may be half changed.", jobLog),
+	v1alpha1.ReasonUpToDate:        say("The target has the version already, so it is left alone. To run a node's Job all the same, leave out --version or add --reboot."),
+
+	v1alpha1.ReasonLoadBalancerDelay: say("Nothing is wrong. The node is empty, and load balancers get their time to let go of it."),
+	v1alpha1.ReasonNodeNotRegistered: say("No Node has appeared. Read the machine's console: the usual causes are its image, an expired bootstrap token and the network.",
+		to("Look for a kubelet that waits for its certificate", "get certificatesigningrequests"), extend),
+	v1alpha1.ReasonNodeNotReady: say("The node that is to enter service is not Ready. On a new one, suspect the network plugin.", describeNode, extend),
+	v1alpha1.ReasonJobRunning: say("The Job has not ended. Its pod may also be Pending, or unable to pull its image.",
+		jobLog, to("Look at its pod", "-n $system describe pods -l batch.kubernetes.io/job-name=$job"), extend),
+	v1alpha1.ReasonAwaitingProof: say("The kubelet has yet to show the new version or boot ID, which is normal during a reboot. If the Job did not restart it, do that by hand.",
+		describeNode, jobLog),
+	v1alpha1.ReasonAwaitingProvider: say("The provider is still at work. If it lasts, look there for a quota, a lack of capacity or a lifecycle hook.", extend),
+	v1alpha1.ReasonHookFailing:      say("The hook is repeated until the deadline, and cannot be changed or skipped. Mend what it checks.", extend, cancel),
+	v1alpha1.ReasonAwaitingApproval: say("It waits for a person.", to("Approve", "nodeops approve $op $hook"), cancel),
+}

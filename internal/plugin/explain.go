@@ -1,0 +1,205 @@
+package plugin
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/plugin/advice"
+	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
+	"github.com/nodeops-dev/nodeops/internal/plugin/follow"
+	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
+	"github.com/nodeops-dev/nodeops/internal/plugin/view"
+	"github.com/nodeops-dev/nodeops/internal/text"
+)
+
+// explanation is what explain -o json prints.
+type explanation struct {
+	Kind   string `json:"kind"`
+	Name   string `json:"name"`
+	Status any    `json:"status"`
+	// Advice has one entry for each reason, the gravest first.
+	Advice []advice.Advice `json:"advice"`
+}
+
+func (a *app) explainCommand() *cobra.Command {
+	var format output
+	cmd := &cobra.Command{
+		Use: "explain (OPERATION | REQUEST | NODE)", Short: "Show what it waits for, and the command that would free it",
+		Long: `Show the timeline of an operation or the state of a request, what it waits for or
+why it ended, and what to do about that. A node's name stands for the operation
+that runs on it, or else the last one that did.`,
+		Example: `  # Why is this node still not empty?
+  kubectl nodeops explain worker-1`,
+		Args: subjects(1, 1), ValidArgsFunction: a.completeSubjects,
+		RunE: func(cmd *cobra.Command, arguments []string) error {
+			subject, err := a.find(cmd.Context(), arguments[0])
+			if err != nil {
+				return err
+			}
+			return a.explain(cmd.Context(), &format, subject)
+		},
+	}
+	format.register(cmd)
+	return cmd
+}
+
+func (a *app) explain(ctx context.Context, format *output, subject cluster.Subject) error {
+	page, now := format.page(a.out), time.Now()
+	e := &explanation{Kind: subject.Kind().Kind, Name: subject.Name(), Advice: []advice.Advice{}}
+	page.Linef(screen.Faint, "%s", subject)
+	if reason := subject.Template().Reason; reason != "" {
+		page.Textf(screen.Faint, 0, "Reason given: %s", reason)
+	}
+	if op := subject.Operation; op != nil {
+		e.Status = op.Status
+		view.Operation(page, op, 0, now)
+		a.adviseOperation(e, op)
+		explainBlockers(page, op)
+	} else {
+		e.Status = subject.Request.Status
+		if err := a.explainRequest(ctx, e, page, subject.Request, format.few(10)); err != nil {
+			return err
+		}
+	}
+	if leader := a.cluster.Leader(ctx); !subject.Status().Phase.Finished() && (leader.Lapsed || (leader.Pod == "" && subject.Ignored(a.patience))) {
+		a.warn(a.cluster.NoController())
+	}
+	if format.forPrograms() {
+		return format.encode(a.streams.Out, e)
+	}
+	for _, entry := range e.Advice {
+		entry.Render(page)
+	}
+	if op := subject.Operation; op != nil {
+		a.explainAftermath(ctx, page, op)
+	}
+	a.out.Print(page)
+	return nil
+}
+
+func (a *app) advise(e *explanation, reason v1alpha1.Reason, c advice.Case) {
+	if reason == "" || slices.ContainsFunc(e.Advice, func(given advice.Advice) bool { return given.Reason == reason }) {
+		return
+	}
+	entry, known := advice.For(reason, c, a.cluster.Session)
+	if !known {
+		entry.Text = "The controller is newer than this plugin. Its runbook has a section of this name."
+	}
+	e.Advice = append(e.Advice, entry)
+}
+
+func (a *app) adviseOperation(e *explanation, op *v1alpha1.NodeOperation) {
+	c := caseOf(op)
+	if op.Status.PausedAt != nil {
+		a.advise(e, op.Status.Reason, c)
+	}
+	for _, c.Blocker = range op.Status.Blockers {
+		// These pass by themselves, and would bury the one that does not.
+		if reason := c.Blocker.Reason; reason == op.Status.Blockers[0].Reason || (reason != v1alpha1.ReasonPodTerminating && reason != v1alpha1.ReasonEvictionOrder) {
+			a.advise(e, reason, c)
+		}
+	}
+	a.advise(e, op.Status.Reason, caseOf(op))
+}
+
+func caseOf(op *v1alpha1.NodeOperation) advice.Case {
+	c, status := advice.Case{Name: op.Name, Node: string(op.Spec.Node)}, &op.Status
+	if !status.Phase.Finished() {
+		c.Operation = op.Name
+	}
+	if request := op.Request(); request != nil {
+		c.Request = request.Name
+	}
+	if status.Replacement != nil && status.Reason == v1alpha1.ReasonNodeNotReady {
+		c.Node = string(status.Replacement.Name)
+	}
+	if status.Upgrade != nil && status.Upgrade.Job != nil {
+		c.Job = status.Upgrade.Job.Name
+	}
+	for _, hook := range status.Hooks {
+		if hook.Job != nil && !hook.Passed {
+			c.Job = hook.Job.Name
+		}
+	}
+	return c
+}
+
+// explainBlockers adds the blockers' messages that the operation's own leaves out.
+func explainBlockers(page *screen.Page, op *v1alpha1.NodeOperation) {
+	var messages []string
+	names := map[string][]string{}
+	for _, blocker := range op.Status.Blockers {
+		if strings.Contains(op.Status.Message, blocker.Message) {
+			continue
+		}
+		if names[blocker.Message] == nil {
+			messages = append(messages, blocker.Message)
+		}
+		names[blocker.Message] = append(names[blocker.Message], path.Join(blocker.Namespace, blocker.Name))
+	}
+	for _, message := range messages {
+		page.Textf(screen.Plain, 2, "Also: %s (%s)", message, text.Some(names[message], 3))
+	}
+}
+
+func (a *app) explainAftermath(ctx context.Context, page *screen.Page, op *v1alpha1.NodeOperation) {
+	status := &op.Status
+	page.Gap()
+	if status.Committed && !status.Phase.Finished() {
+		page.Textf(screen.Warning, 0, "It has passed its point of no return, and cannot be cancelled.")
+	}
+	if status.Phase == v1alpha1.PhaseFailed {
+		again := op.Name
+		if request := op.Request(); request != nil {
+			again = request.Name
+		}
+		page.Linef(screen.Plain, "To try again: %s", a.cluster.Nodeops("retry", again))
+	}
+	var node corev1.Node
+	if op.Spec.Node == "" || a.cluster.Get(ctx, client.ObjectKey{Name: string(op.Spec.Node)}, &node) != nil {
+		return
+	}
+	if hold, held := marks.HoldOf(&node); held && status.Phase.Finished() {
+		page.Linef(screen.Plain, "The node has a %s hold. To lift it: %s", hold.Cause, a.cluster.Nodeops("return", node.Name))
+	}
+}
+
+func (a *app) explainRequest(ctx context.Context, e *explanation, page *screen.Page, request *v1alpha1.NodeOperationRequest, few int) error {
+	children, err := a.startedChildren(ctx, request)
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	view.Request(page, request, children, few, now)
+	seen := map[v1alpha1.Reason]bool{"": true}
+	for _, child := range view.Notable(children, now) {
+		if status := &child.Status; !seen[status.Reason] {
+			seen[status.Reason] = true
+			page.Gap()
+			page.Textf(view.Tone(&status.PhaseStatus, now), 2, "%s: %s", child.Spec.TargetName(), view.Why(status.Reason, status.Message))
+			a.adviseOperation(e, child)
+		}
+	}
+	a.advise(e, request.Status.Reason, advice.Case{Name: request.Name, Request: request.Name})
+	return nil
+}
+
+func (a *app) startedChildren(ctx context.Context, request *v1alpha1.NodeOperationRequest) (children []*v1alpha1.NodeOperation, err error) {
+	var list v1alpha1.NodeOperationList
+	err = a.cluster.List(ctx, &list, follow.StartedChildren(request)...)
+	for i := range list.Items {
+		if owner := list.Items[i].Request(); owner != nil && owner.UID == request.UID {
+			children = append(children, &list.Items[i])
+		}
+	}
+	return children, err
+}

@@ -1,0 +1,88 @@
+package plugin
+
+import (
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/plugin/plan"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	cmd := a.planOf(v1alpha1.Drain)
+	cmd.Use = "plan [TYPE] (NODE... | -l SELECTOR | -f FILE)"
+	cmd.Short = "Show the order of the nodes and all that would block; change nothing"
+	cmd.Long = `Show in which order the nodes would go, and all that would block them, by the
+controller's own rules. It only reads, and needs neither the controller nor its
+CRDs. It takes the flags of the command that it plans, by default drain.
+
+It exits with 0 if nothing blocks, with 2 if something does, and with 1 if it
+could not tell.`
+	cmd.Example = `  # What would block a drain?
+  kubectl nodeops plan worker-1
+
+  # In which order would a pool be replaced?
+  kubectl nodeops plan cycle -l pool=workers --concurrency 3`
+	for _, v := range verbs {
+		sub, name := a.planOf(v.kind), strings.ToLower(string(v.kind))
+		sub.Use, sub.Aliases, sub.Short = name+" (NODE... | -l SELECTOR | -f FILE)", v.aliases, "Plan \""+name+"\", with its flags"
+		sub.Example = "  kubectl nodeops plan " + name + " -l pool=workers"
+		if v.kind == v1alpha1.Upgrade {
+			sub.Example += " --template apt-upgrade"
+		}
+		cmd.AddCommand(sub)
+	}
+	return cmd
+}
+
+func (a *app) planOf(kind v1alpha1.OperationType) *cobra.Command {
+	var o order
+	var format output
+	cmd := &cobra.Command{
+		Args: cobra.ArbitraryArgs, ValidArgsFunction: a.completeNodes,
+		RunE: func(cmd *cobra.Command, arguments []string) error {
+			ctx := cmd.Context()
+			subject, err := a.subject(cmd, &o, arguments)
+			if err != nil {
+				return err
+			}
+			if err := a.connect(); err != nil {
+				return err
+			}
+			if _, err := a.resolve(ctx, &o, subject); err != nil {
+				return err
+			}
+			world, err := plan.Read(ctx, a.cluster, subject)
+			if err != nil {
+				return err
+			}
+			p, err := interruptibly(ctx, func() (*plan.Plan, error) { return plan.Make(world, subject, time.Now()) })
+			if err != nil {
+				return err
+			}
+			return a.printPlan(p, &format)
+		},
+	}
+	o.register(cmd, kind)
+	format.register(cmd)
+	return cmd
+}
+
+func (a *app) printPlan(p *plan.Plan, format *output) error {
+	p.Advise(a.cluster.Session)
+	if format.forPrograms() {
+		if err := format.encode(a.streams.Out, p); err != nil {
+			return err
+		}
+	} else {
+		page := format.page(a.out)
+		p.Render(page, format.few(20))
+		a.out.Print(page)
+	}
+	if p.Blocked {
+		return exitBlocked
+	}
+	return nil
+}

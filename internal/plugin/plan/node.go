@@ -1,0 +1,167 @@
+package plan
+
+import (
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/fleet"
+	"github.com/nodeops-dev/nodeops/internal/kubeversion"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
+)
+
+func (s *Step) found(severity Severity, blocker v1alpha1.Blocker) {
+	s.Findings = append(s.Findings, Finding{severity, blocker})
+}
+
+func (s *Step) foundf(severity Severity, reason v1alpha1.Reason, format string, args ...any) {
+	s.Findings = append(s.Findings, findingf(severity, reason, format, args...))
+}
+
+// addStep finds all that one target's operation would meet, whatever its place in the order.
+func (p *planner) addStep(op *v1alpha1.NodeOperation) {
+	step := &Step{Target: op.Spec.TargetName(), Group: fleet.TargetOf(op).Group, operation: op, node: p.nodes[string(op.Spec.Node)]}
+	p.plan.Steps = append(p.plan.Steps, step)
+	node, kind := step.node, p.template.Type
+	if node == nil {
+		if op.Spec.Node != "" {
+			step.foundf(Waits, v1alpha1.ReasonNodeNotRegistered, "it has yet to register")
+		}
+		return
+	}
+	pods := p.podsOn[node.Name]
+	step.Staying = len(pods)
+	if _, held := marks.HoldOf(node); node.Spec.Unschedulable && !held && len(marks.Claims(node)) == 0 && !kind.Removes() {
+		step.foundf(Notes, "", "someone else has cordoned it, and that cordon stays")
+	}
+	if by, leaving := nodes.Leaving(node); leaving && (kind == v1alpha1.Upgrade || kind == v1alpha1.Cycle) {
+		step.foundf(Blocks, v1alpha1.ReasonTargetLeaving, "it is already being removed by %s", by)
+	}
+	switch version, upgrade := node.Status.NodeInfo.KubeletVersion, p.template.Upgrade; {
+	case kind == v1alpha1.Join && !nodes.Ready(node):
+		step.foundf(Waits, v1alpha1.ReasonNodeNotReady, "it is not Ready")
+	case kind == v1alpha1.Join:
+	case upgrade != nil && !upgrade.Reboot && kubeversion.Satisfies(version, upgrade.Version):
+		step.foundf(Notes, v1alpha1.ReasonUpToDate, "it already runs %s", version)
+	default:
+		step.leaving = p.policy.Leaving(pods, p.now)
+		step.Leaving, step.Staying = len(step.leaving), len(pods)-len(step.leaving)
+		p.checkPods(step)
+	}
+}
+
+func (p *planner) checkPods(step *Step) {
+	foreseen := map[string]bool{}
+	for _, blocker := range drain.Foresee(step.leaving, p.budgets) {
+		foreseen[blocker.Namespace+"/"+blocker.Name] = true
+		if blocker.Reason == v1alpha1.ReasonWaitRule {
+			step.found(Waits, blocker)
+		} else {
+			step.found(p.unlessForced(), blocker)
+		}
+	}
+	for _, verdict := range step.leaving {
+		if pod := verdict.Pod; !foreseen[pod.Namespace+"/"+pod.Name] {
+			p.checkEviction(step, pod)
+			p.checkExit(step, pod)
+		}
+	}
+}
+
+// unlessForced is the severity of what onTimeout: Force overcomes at the deadline.
+func (p *planner) unlessForced() Severity {
+	if spec := p.template.Drain; spec != nil && spec.OnTimeout == v1alpha1.OnTimeoutForce {
+		return Waits
+	}
+	return Blocks
+}
+
+// checkEviction finds a budget that could be met, but is used up now.
+func (p *planner) checkEviction(step *Step, pod *corev1.Pod) {
+	if pod.DeletionTimestamp != nil {
+		return
+	}
+	switch budgets := p.budgets.Of(pod); {
+	case len(budgets) == 1 && !budgets[0].Current():
+		step.found(Waits, drain.BudgetBlocker(pod, budgets))
+	case len(budgets) == 1 && budgets[0].Allowed() == 0 && spends(pod, budgets[0]):
+		step.found(p.unlessForced(), drain.BudgetBlocker(pod, budgets))
+	case returns(pod):
+		step.found(Notes, drain.Blocker(pod, v1alpha1.ReasonPodReturned, "it tolerates the cordon, so its successor may come back and stay"))
+	}
+}
+
+// spends reports whether the API server would charge the pod's eviction to the budget.
+func spends(pod *corev1.Pod, budget drain.Budget) bool {
+	if pod.Status.Phase == corev1.PodPending || pod.DeletionTimestamp != nil {
+		return false
+	}
+	alwaysAllowed := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
+	healthyWithout := budget.Status.DesiredHealthy > 0 && budget.Status.CurrentHealthy >= budget.Status.DesiredHealthy
+	return drain.Ready(pod) || (!alwaysAllowed && !healthyWithout)
+}
+
+func returns(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && (owner.Kind == "DaemonSet" || drain.ToleratesCordon(pod))
+}
+
+// checkExit finds what would keep the pod there after its eviction.
+func (p *planner) checkExit(step *Step, pod *corev1.Pod) {
+	switch blocker := drain.Terminating(pod, step.node, p.now); {
+	case blocker.Reason == v1alpha1.ReasonNodeUnreachable && p.template.Type.Removes():
+		blocker.Message += "; only a machine provider gets past that"
+		step.found(Waits, blocker)
+	case blocker.Reason == v1alpha1.ReasonNodeUnreachable:
+		step.found(p.unlessForced(), blocker)
+	case blocker.Reason != v1alpha1.ReasonFinalizer:
+	case pod.DeletionTimestamp != nil:
+		step.found(Blocks, blocker)
+	case !slices.Equal(pod.Finalizers, []string{batchv1.JobTrackingFinalizer}):
+		step.found(Waits, blocker)
+	}
+}
+
+// checkRemovals goes by the order, since a Decommission can leave the next node the last of its kind.
+func (p *planner) checkRemovals() {
+	if !p.template.Type.Removes() {
+		return
+	}
+	gone := map[string]bool{}
+	for _, step := range p.plan.Steps {
+		node := step.node
+		if node == nil {
+			continue
+		}
+		if nodes.ControlPlane(node) && !slices.ContainsFunc(p.Nodes, func(peer corev1.Node) bool {
+			return peer.Name != node.Name && !gone[peer.Name] && nodes.ServesControlPlane(&peer)
+		}) {
+			step.foundf(Blocks, v1alpha1.ReasonLastControlPlane, "it is the last control-plane node that could serve")
+		}
+		gone[node.Name] = p.template.Type == v1alpha1.Decommission
+		p.checkVolumes(step)
+	}
+}
+
+func (p *planner) checkVolumes(step *Step) {
+	severity := Blocks
+	if spec := p.template.Drain; spec != nil && spec.LocalVolumes == v1alpha1.LocalVolumesDiscard {
+		severity = Notes
+	}
+	for i := range p.Volumes {
+		if volume := &p.Volumes[i]; nodes.Pins(step.node, volume) {
+			blocker := v1alpha1.Blocker{Kind: "PersistentVolume", Name: volume.Name, Reason: v1alpha1.ReasonLocalVolume, Message: "its data would be lost with the node"}
+			if claim := volume.Spec.ClaimRef; claim != nil {
+				blocker.By = []string{claim.Namespace + "/" + claim.Name}
+			}
+			step.found(severity, blocker)
+		}
+	}
+}

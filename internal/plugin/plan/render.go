@@ -1,0 +1,131 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/plugin/advice"
+	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
+	"github.com/nodeops-dev/nodeops/internal/plugin/shell"
+	"github.com/nodeops-dev/nodeops/internal/plugin/view"
+	"github.com/nodeops-dev/nodeops/internal/text"
+)
+
+var tones = map[Severity]screen.Tone{Blocks: screen.Bad, Waits: screen.Warning}
+
+// Advise adds advice for each reason that blocks, with commands for its first case.
+func (p *Plan) Advise(session shell.Session) {
+	advised := map[v1alpha1.Reason]bool{}
+	for _, step := range append([]*Step{{Findings: p.Findings}}, p.Steps...) {
+		for _, finding := range step.Findings {
+			if finding.Severity != Blocks || advised[finding.Reason] {
+				continue
+			}
+			advised[finding.Reason] = true
+			c := advice.Case{Blocker: finding.Blocker}
+			if step.node != nil {
+				c.Node = step.node.Name
+			}
+			if entry, known := advice.For(finding.Reason, c, session); known {
+				p.Advice = append(p.Advice, entry)
+			}
+		}
+	}
+}
+
+// Render adds the plan to a page. Of each list it shows the first few; zero shows all.
+func (p *Plan) Render(page *screen.Page, few int) {
+	p.renderOrder(page, few)
+	page.Gap()
+	renderFindings(page, p.Findings, few)
+	troubled := slices.DeleteFunc(slices.Clone(p.Steps), func(step *Step) bool { return len(step.Findings) == 0 })
+	slices.SortStableFunc(troubled, func(a, b *Step) int { return worst(a.Findings).rank() - worst(b.Findings).rank() })
+	for i, step := range troubled {
+		page.Gap()
+		if i == few && few > 0 {
+			page.Linef(screen.Faint, "%d more have findings; -o wide shows all", len(troubled)-few)
+			break
+		}
+		page.Linef(screen.Strong, "%s", step.Target)
+		renderFindings(page, step.Findings, few)
+	}
+	for _, entry := range p.Advice {
+		entry.Render(page)
+	}
+	page.Gap()
+	if len(p.Unchecked) > 0 {
+		page.Textf(screen.Warning, 0, "Not checked, for lack of permission: %s.", strings.Join(p.Unchecked, ", "))
+	}
+	p.renderVerdict(page)
+}
+
+func (p *Plan) renderOrder(page *screen.Page, few int) {
+	group := ""
+	if slices.ContainsFunc(p.Steps, func(step *Step) bool { return step.Group != "" }) {
+		group = "GROUP"
+	}
+	rows := []screen.Row{screen.NewRow(screen.Faint, "WAVE", "TARGET", group, "LEAVE", "STAY", "OUTLOOK")}
+	hidden := 0
+	for i, step := range p.Steps {
+		severity, wave, outlook := worst(step.Findings), "never", "clear"
+		if few > 0 && i >= few && (severity != Blocks || len(rows) > 2*few) {
+			hidden++
+			continue
+		}
+		if step.Wave > 0 {
+			wave = strconv.Itoa(step.Wave)
+		}
+		if severity == Blocks || severity == Waits {
+			outlook = strings.ToLower(string(severity)) + ": " + string(step.Findings[0].Reason)
+		}
+		rows = append(rows, screen.NewRow(tones[severity], wave, step.Target, step.Group, strconv.Itoa(step.Leaving), strconv.Itoa(step.Staying), outlook))
+	}
+	page.Table(0, rows...)
+	if hidden > 0 {
+		page.Linef(screen.Faint, "and %d more; -o wide shows all", hidden)
+	}
+}
+
+// renderFindings gives one paragraph to the objects of which the same is said.
+func renderFindings(page *screen.Page, findings []Finding, few int) {
+	var distinct []Finding
+	objects := map[string][]string{}
+	for _, finding := range findings {
+		if _, seen := objects[finding.Message]; !seen {
+			distinct, objects[finding.Message] = append(distinct, finding), nil
+		}
+		if finding.Name != "" {
+			objects[finding.Message] = append(objects[finding.Message], path.Join(finding.Namespace, finding.Name))
+		}
+	}
+	for _, finding := range distinct {
+		page.Textf(tones[finding.Severity], 2, "[%s] %s", strings.ToLower(string(finding.Severity)), view.Why(finding.Reason, finding.Message))
+		if names := objects[finding.Message]; len(names) > 0 {
+			page.Textf(screen.Plain, 4, "%s %s", strings.ToLower(finding.Kind), text.Some(names, cmp.Or(min(few, 5), len(names))))
+		}
+	}
+}
+
+func (p *Plan) renderVerdict(page *screen.Page) {
+	blocked, waves := 0, 0
+	for _, step := range p.Steps {
+		waves = max(waves, step.Wave)
+		if worst(step.Findings) == Blocks {
+			blocked++
+		}
+	}
+	what := fmt.Sprintf("%s of %s in %s", p.Type, text.Count(len(p.Steps), "target", "targets"), text.Count(waves, "wave", "waves"))
+	switch {
+	case worst(p.Findings) == Blocks:
+		page.Textf(screen.Bad, 0, "%s: blocked as a whole. Nothing was changed.", what)
+	case blocked > 0:
+		page.Textf(screen.Bad, 0, "%s: %d blocked. Nothing was changed.", what, blocked)
+	default:
+		page.Textf(screen.Good, 0, "%s: nothing blocks. Nothing was changed.", what)
+	}
+}

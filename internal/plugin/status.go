@@ -1,0 +1,55 @@
+package plugin
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/nodeops-dev/nodeops/internal/plugin/overview"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var format output
+	var selector string
+	options := overview.Options{}
+	cmd := &cobra.Command{
+		Use: "status", Short: "Show the whole cluster on one screen", Args: cobra.NoArgs,
+		Long: `Show the controller, the requests and operations that are unfinished or failed in
+the last day, the targets that are held, and the kubelets' versions by zone.`,
+		Example: `  kubectl nodeops status
+
+  # One pool, by instance type, with no list cut short
+  kubectl nodeops status -l pool=workers -o wide \
+    --group-by node.kubernetes.io/instance-type`,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if options.Nodes, err = labels.Parse(selector); err != nil {
+				return fmt.Errorf("--selector: %w", err)
+			}
+			if err := a.connectInstalled(cmd.Context()); err != nil {
+				return err
+			}
+			options.Patience = a.patience
+			o, err := overview.Read(cmd.Context(), a.cluster, options, time.Now())
+			if err != nil {
+				return err
+			}
+			if o.Controller.Missing {
+				a.warn(a.cluster.NoController())
+			}
+			if format.forPrograms() {
+				return format.encode(a.streams.Out, o)
+			}
+			page := format.page(a.out)
+			o.Render(page, format.few(5))
+			a.out.Print(page)
+			return nil
+		},
+	}
+	cmd.Flags().StringVarP(&selector, "selector", "l", "", "Show only the nodes that match this `selector`, and what concerns them")
+	cmd.Flags().StringVar(&options.GroupBy, "group-by", corev1.LabelTopologyZone, "Node `label` to count versions by")
+	format.register(cmd)
+	return cmd
+}
