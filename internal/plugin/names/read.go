@@ -26,8 +26,10 @@ var (
 	bullet    = regexp.MustCompile(`^([-*•]|[0-9]+[.)])[\s\p{Zs}]+`)
 	// preamble is what YAML and Excel put above a list.
 	preamble = regexp.MustCompile(`^(---|sep=.)$`)
-	// heading has a capital, so it cannot be a node's name.
-	heading = regexp.MustCompile(`^(NAME|Name|NODES?|Nodes?|HOST(NAME)?|Host(name)?):?$`)
+	// heading is the first cell of a table. A node that has such a name is written node/NAME.
+	heading   = regexp.MustCompile(`(?i)^(names?|nodes?|hosts?|(node|host)_?name):?$`)
+	columns   = regexp.MustCompile(`[,;\t]|  |^[^a-z]*$`)
+	emptyCell = regexp.MustCompile(`^("")?[,;]`)
 )
 
 // Read returns the names in a file, in order and without repeats. A table, as
@@ -43,26 +45,42 @@ func Read(r io.Reader) ([]string, error) {
 	case slices.Contains(content, 0):
 		return nil, errors.New("it is not text, or is UTF-16 with no byte order mark; save it as UTF-8")
 	}
-	var found []string
-	table := false
+	var list list
 	for i, line := range lineBreak.Split(string(content), -1) {
 		line, _, _ = strings.Cut(line, "#")
-		line = strings.TrimSpace(strings.Map(dropInvisible, line))
-		words := split(bullet.ReplaceAllString(line, ""))
-		switch {
-		case len(words) == 0 || preamble.MatchString(line):
-			continue
-		case heading.MatchString(words[0]) && (len(found) == 0 || table):
-			table = len(words) > 1
-			continue
-		case table || (len(words) > 1 && isNodeStatus(words[1])):
-			words = words[:1]
-		}
-		if found, err = appendNames(found, words); err != nil {
+		if err := list.add(strings.TrimSpace(strings.Map(dropInvisible, line))); err != nil {
 			return nil, fmt.Errorf("line %d: %w", i+1, err)
 		}
 	}
-	return Unique(found), nil
+	return Unique(list.names), nil
+}
+
+// list is a file, as far as it has been read.
+type list struct {
+	names []string
+	// table is set under a heading of several words.
+	table bool
+}
+
+func (l *list) add(line string) (err error) {
+	words := split(bullet.ReplaceAllString(line, ""))
+	switch {
+	case len(words) == 0 || preamble.MatchString(line):
+		return nil
+	case heading.MatchString(words[0]) && (len(l.names) == 0 || l.table):
+		l.table = len(words) > 1
+		// Names after a label, as in "Nodes: a b", or under a title would otherwise be lost in silence.
+		if l.table && (strings.HasSuffix(words[0], ":") || !columns.MatchString(line)) {
+			return fmt.Errorf("%q is neither names nor the heading of a table; put # before other text", text.Line(line, 80))
+		}
+		return nil
+	case l.table && emptyCell.MatchString(line):
+		return errors.New("its first column is empty")
+	case l.table || (len(words) > 1 && isNodeStatus(words[1])):
+		words = words[:1]
+	}
+	l.names, err = appendNames(l.names, words)
+	return err
 }
 
 // Parse returns the names in a command's arguments.
