@@ -26,7 +26,6 @@ type fleetFlags struct {
 
 func (f *fleetFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
 	f.set = pflag.NewFlagSet("fleet", pflag.ContinueOnError)
-	f.set.SortFlags = false
 	limit := func(field **intstr.IntOrString, name, usage string) {
 		f.set.Func(name, usage, func(text string) error {
 			if !limitSyntax.MatchString(text) {

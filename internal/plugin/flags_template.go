@@ -44,6 +44,7 @@ func (t *templateFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType
 		t.drain.register(cmd, kind)
 	}
 	flags.StringToStringVar(&t.timeouts, "phase-timeout", nil, "Timeout of a phase, as `PHASE=TIME`")
+	flags.Lookup("phase-timeout").DefValue = "" // or the help says "default []"
 	flags.StringArrayVar(&t.approvals, "approval", nil, "Wait for \"approve\" at a hook point, as `NAME[=POINT]` (default BeforeStart)")
 	flags.StringVar(&t.specFile, "spec", "", "YAML `file` with what flags cannot say, such as hooks: a spec with no target")
 }

@@ -33,7 +33,6 @@ type order struct {
 
 func (o *order) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	flags.StringVarP(&o.selector, "selector", "l", "", "Choose the nodes by label `selector`")
 	flags.StringArrayVarP(&o.files, "filename", "f", nil, "Read node names from a `file`, or with - from standard input")
 	if kind == v1alpha1.Join {

@@ -13,7 +13,7 @@ import (
 func (a *app) planCommand() *cobra.Command {
 	cmd := a.planOf(v1alpha1.Drain)
 	cmd.Use = "plan [TYPE] (NODE... | -l SELECTOR | -f FILE)"
-	cmd.Short = "Show the order of the nodes and all that would block; change nothing"
+	cmd.Short = "Show the order and all that would block; change nothing"
 	cmd.Long = `Show in which order the nodes would go, and all that would block them, by the
 controller's own rules. It only reads, and needs neither the controller nor its
 CRDs. It takes the flags of the command that it plans, by default drain.

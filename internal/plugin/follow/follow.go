@@ -25,8 +25,8 @@ import (
 const (
 	frameInterval = 100 * time.Millisecond
 	leaseInterval = 5 * time.Second
-	// With these, a frame fits 24 rows.
-	fewPhases, fewOperations = 5, 10
+	// otherRows are about how many a frame needs for what is not a list.
+	otherRows = 14
 )
 
 // ErrUnanswered means that no controller has looked at the subject.
@@ -58,7 +58,7 @@ func Follow(ctx context.Context, c *cluster.Cluster, s *screen.Screen, subject c
 		f.catchUp(ctx)
 	}
 	if s.Live() {
-		s.Print(f.page(0))
+		s.Print(f.page(true))
 	}
 	return f.subject, err
 }
@@ -218,7 +218,7 @@ func (f *follower) draw() {
 		f.noticed = notice
 		return
 	}
-	page, tone := f.page(fewPhases), screen.Faint
+	page, tone := f.page(false), screen.Faint
 	if notice != "" {
 		tone = screen.Warning
 	}
@@ -227,12 +227,16 @@ func (f *follower) draw() {
 	f.screen.Draw(page)
 }
 
-func (f *follower) page(phases int) *screen.Page {
+// page has the whole timeline only if it is the last, which may scroll.
+func (f *follower) page(last bool) *screen.Page {
 	page := f.screen.Page()
-	if f.subject.Operation != nil {
-		view.Operation(page, f.subject.Operation, phases, time.Now())
-	} else {
-		view.Request(page, f.subject.Request, slices.Collect(maps.Values(f.children)), fewOperations, time.Now())
+	switch few := max(page.Height-otherRows, 1); {
+	case f.subject.Request != nil:
+		view.Request(page, f.subject.Request, slices.Collect(maps.Values(f.children)), few, time.Now())
+	case last:
+		view.Operation(page, f.subject.Operation, 0, time.Now())
+	default:
+		view.Operation(page, f.subject.Operation, few, time.Now())
 	}
 	return page
 }

@@ -43,6 +43,8 @@ var saved = map[string]string{
 	"kubectl get nodes":     "NAME       STATUS   ROLES    AGE\nworker-1   Ready    <none>   5d\nworker-2   NotReady   infra   9d\n",
 	"the same through grep": "worker-1   Ready,SchedulingDisabled   infra   5d   v1.34.3\nworker-2   NotReady   infra   9d   v1.34.3\n",
 	"Excel":                 "sep=;\r\n\"Node\";\"Rack\"\r\n\"worker-1\";\"r12\"\r\n;\r\n\"worker-2\";\"r13\"\r\n",
+	"a Markdown fence":      "```text\nworker-1\nworker-2\n```\n",
+	"grep's colours":        "\x1b[01;31m\x1b[Kworker\x1b[m\x1b[K-1\nworker-2\n",
 	"a CSV export":          "name,rack\nworker-1,r12\nworker-2,r13\n",
 }
 
@@ -51,6 +53,8 @@ var unreadable = map[string]string{
 	"Nodes: worker-1, worker-2\nworker-3\n":         "neither names nor the heading",
 	"worker-1\npod/mysql-0\n":                       `line 2: "pod/mysql-0" is not a node`,
 	"Friday's batch\nworker-1\n":                    `line 1: "Friday's" is not a node name`,
+	"rack,name\nr12,worker-1\n":                     "first column",
+	"worker-1,64\nworker-2,8\n":                     "line 1: 64 is a number",
 	"worker–1\n":                                    `"worker\u20131" is not a node name`,
 	"worker-[1-3]\n":                                "is not a node name",
 	"worker-1\x1b[2J\n":                             "is not a node name",

@@ -24,8 +24,10 @@ const maxBytes = 16 << 20
 var (
 	lineBreak = regexp.MustCompile(`\r\n|[\n\r\x{85}\x{2028}\x{2029}]`)
 	bullet    = regexp.MustCompile(`^([-*•]|[0-9]+[.)])[\s\p{Zs}]+`)
-	// preamble is what YAML and Excel put above a list.
-	preamble = regexp.MustCompile(`^(---|sep=.)$`)
+	// colour is what grep --color=always leaves.
+	colour = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
+	// preamble is what YAML, Excel and Markdown put around a list.
+	preamble = regexp.MustCompile("^(---|sep=.|```\\w*)$")
 	// heading is the first cell of a table. A node that has such a name is written node/NAME.
 	heading   = regexp.MustCompile(`(?i)^(names?|nodes?|hosts?|(node|host)_?name):?$`)
 	columns   = regexp.MustCompile(`[,;\t]|  |^[^a-z]*$`)
@@ -47,7 +49,7 @@ func Read(r io.Reader) ([]string, error) {
 	}
 	var list list
 	for i, line := range lineBreak.Split(string(content), -1) {
-		line, _, _ = strings.Cut(line, "#")
+		line, _, _ = strings.Cut(colour.ReplaceAllString(line, ""), "#")
 		if err := list.add(strings.TrimSpace(strings.Map(dropInvisible, line))); err != nil {
 			return nil, fmt.Errorf("line %d: %w", i+1, err)
 		}
@@ -74,6 +76,8 @@ func (l *list) add(line string) (err error) {
 			return fmt.Errorf("%q is neither names nor the heading of a table; put # before other text", text.Line(line, 80))
 		}
 		return nil
+	case len(l.names) == 0 && !l.table && slices.ContainsFunc(words, heading.MatchString) && columns.MatchString(line):
+		return errors.New("the names must be in the table's first column")
 	case l.table && emptyCell.MatchString(line):
 		return errors.New("its first column is empty")
 	case l.table || (len(words) > 1 && isNodeStatus(words[1])):
@@ -137,6 +141,8 @@ func nodeName(word string) (string, error) {
 			return "", fmt.Errorf("%q is not a node; write NAME or node/NAME, or use --member for a database's pod", text.Line(word, 80))
 		}
 		name = rest
+	} else if strings.Trim(word, "0123456789") == "" {
+		return "", fmt.Errorf("%s is a number, as from a table with no heading; if it is a node, write node/%[1]s", text.Line(word, 80))
 	}
 	// A kubelet lowers its host name. A plain word with capitals is more likely part of a title.
 	if strings.ContainsAny(name, "0123456789-.") && !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {

@@ -112,7 +112,7 @@ func (r *rehearsal) leaveNode(op *v1alpha1.NodeOperation) {
 		delete(r.Snapshot.Nodes, name)
 		return
 	case op.Spec.Type == v1alpha1.Drain:
-		node.Cordoned, node.Hold = true, &marks.Hold{Cause: marks.Drained, Owner: marks.Owner{Operation: op.Name}}
+		node.Cordoned, node.Hold = true, &marks.Hold{Cause: marks.Drained, Owner: marks.Owner{Operation: op.Name + ", once that has ended"}}
 	default:
 		ours := node.Hold != nil || len(marks.Claims(r.nodes[name])) > 0
 		node.Ready, node.Hold, node.Cordoned = true, nil, node.Cordoned && !ours && op.Spec.Type != v1alpha1.Cycle

@@ -104,7 +104,7 @@ func renderFindings(page *screen.Page, findings []Finding, few int) {
 		}
 	}
 	for _, finding := range distinct {
-		page.Textf(tones[finding.Severity], 2, "[%s] %s", strings.ToLower(string(finding.Severity)), view.Why(finding.Reason, finding.Message))
+		page.Itemf(tones[finding.Severity], 2, "[%s] %s", strings.ToLower(string(finding.Severity)), view.Why(finding.Reason, finding.Message))
 		if names := objects[finding.Message]; len(names) > 0 {
 			page.Textf(screen.Plain, 4, "%s %s", strings.ToLower(finding.Kind), text.Some(names, cmp.Or(min(few, 5), len(names))))
 		}

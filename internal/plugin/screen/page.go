@@ -2,7 +2,7 @@ package screen
 
 import (
 	"fmt"
-	"slices"
+	"regexp"
 	"strings"
 )
 
@@ -25,11 +25,16 @@ const (
 	narrowest = 12
 )
 
+// keyword is a phase or a reason, which is never cut short: it is what people look up.
+var keyword = regexp.MustCompile(`^[A-Z][a-z][A-Za-z]{2,22}( \(stuck\))?$`)
+
 // Page is text laid out for a screen.
 type Page struct {
 	// Width is zero where lines may be of any length.
 	Width int
-	lines []line
+	// Height is how many lines can be drawn, or zero where there is no drawing.
+	Height int
+	lines  []line
 }
 
 type line struct {
@@ -51,13 +56,22 @@ func (p *Page) Gap() {
 
 // Textf adds an indented paragraph.
 func (p *Page) Textf(tone Tone, indent int, format string, args ...any) {
-	paragraph := clean(fmt.Sprintf(format, args...))
+	p.paragraph(tone, indent, indent, clean(fmt.Sprintf(format, args...)))
+}
+
+// Itemf adds a paragraph whose further lines hang under its first.
+func (p *Page) Itemf(tone Tone, indent int, format string, args ...any) {
+	p.paragraph(tone, indent, indent+gutter, clean(fmt.Sprintf(format, args...)))
+}
+
+func (p *Page) paragraph(tone Tone, indent, further int, paragraph string) {
 	lines := []string{paragraph}
 	if p.Width > 0 {
-		lines = wrap(paragraph, max(p.Width-indent, narrowest))
+		lines = wrap(paragraph, max(p.Width-further, narrowest))
 	}
 	for _, text := range lines {
 		p.lines = append(p.lines, line{tone, strings.Repeat(" ", indent) + text})
+		indent = further
 	}
 }
 
@@ -72,17 +86,20 @@ func NewRow(tone Tone, cells ...string) Row { return Row{Tone: tone, Cells: cell
 
 // Table adds aligned rows. Where they are too wide, the widest columns give way.
 func (p *Page) Table(indent int, rows ...Row) {
-	var widths []int
+	var widths, least []int
 	for _, row := range rows {
 		for i, cell := range row.Cells {
 			if i == len(widths) {
-				widths = append(widths, 0)
+				widths, least = append(widths, 0), append(least, narrowest)
 			}
 			widths[i] = max(widths[i], cells(clean(cell)))
+			if keyword.MatchString(cell) {
+				least[i] = max(least[i], len(cell))
+			}
 		}
 	}
 	if p.Width > 0 {
-		squeeze(widths, p.Width-indent)
+		squeeze(widths, least, p.Width-indent)
 	}
 	for _, row := range rows {
 		text := strings.Repeat(" ", indent)
@@ -96,15 +113,24 @@ func (p *Page) Table(indent int, rows ...Row) {
 	}
 }
 
-func squeeze(widths []int, room int) {
+func squeeze(widths, least []int, room int) {
 	excess := -gutter - room
 	for _, width := range widths {
 		if width > 0 {
 			excess += width + gutter
 		}
 	}
-	for ; excess > 0 && slices.Max(widths) > narrowest; excess-- {
-		widths[slices.Index(widths, slices.Max(widths))]--
+	for ; excess > 0; excess-- {
+		widest := -1
+		for i, width := range widths {
+			if width > least[i] && (widest < 0 || width > widths[widest]) {
+				widest = i
+			}
+		}
+		if widest < 0 {
+			return
+		}
+		widths[widest]--
 	}
 }
 

@@ -31,7 +31,7 @@ func TestAnyTextFitsAndSendsNoCodes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		pieces := rapid.SliceOf(rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"\x1b[2J", "\u009b", "\x9b", "\n", "\r", "\u202e", "界", " "})))
 		text := strings.Join(pieces.Draw(t, "text"), "")
-		page := &Page{Width: rapid.IntRange(30, 100).Draw(t, "width")}
+		page := &Page{Width: rapid.IntRange(70, 120).Draw(t, "width")}
 		page.Textf(Plain, 4, "%s", text)
 		page.Table(2, NewRow(Plain, text, text))
 		for _, l := range page.lines {

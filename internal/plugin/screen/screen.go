@@ -53,8 +53,8 @@ func (s *Screen) Page() *Page {
 		return &Page{}
 	}
 	// Terminals disagree on where the cursor is after a write to the last column.
-	columns, _ := s.size()
-	return &Page{Width: columns - 1}
+	columns, rows := s.size()
+	return &Page{Width: columns - 1, Height: rows - 2}
 }
 
 // Linef prints one line.

@@ -14,7 +14,11 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
 )
 
-const barCells = 20
+const (
+	barCells = 20
+	// barWidth is the narrowest page that has room for a bar beside the figures.
+	barWidth = 76
+)
 
 // Age words a length of time as kubectl does. A server's clock may be ahead of ours.
 func Age(d time.Duration) string { return duration.HumanDuration(max(d, 0)) }
@@ -65,10 +69,13 @@ func Elapsed(status *v1alpha1.PhaseStatus, created, now time.Time) string {
 	return Age(now.Sub(created))
 }
 
-func bar(progress string) string {
+func bar(progress string, width int) string {
 	var done, total int
 	if _, err := fmt.Sscanf(progress, "%d/%d", &done, &total); err != nil || total <= 0 || done < 0 || done > total {
 		return ""
+	}
+	if width > 0 && width < barWidth {
+		return progress
 	}
 	full := int(float64(done) / float64(total) * barCells)
 	return fmt.Sprintf("[%s%s] %s", strings.Repeat("#", full), strings.Repeat("-", barCells-full), progress)
@@ -80,7 +87,7 @@ func Operation(page *screen.Page, op *v1alpha1.NodeOperation, few int, now time.
 	status := &op.Status
 	page.Table(0, screen.NewRow(screen.Strong, string(op.Spec.Type), op.Spec.TargetName(),
 		Phase(&status.PhaseStatus, now), Elapsed(&status.PhaseStatus, op.CreationTimestamp.Time, now)))
-	rows := timeline(op, now)
+	rows := timeline(op, page.Width, now)
 	if hidden := len(rows) - few - 1; few > 0 && hidden > 0 {
 		rows = rows[hidden:]
 	}
@@ -100,7 +107,7 @@ func Operation(page *screen.Page, op *v1alpha1.NodeOperation, few int, now time.
 	}
 }
 
-func timeline(op *v1alpha1.NodeOperation, now time.Time) (rows []screen.Row) {
+func timeline(op *v1alpha1.NodeOperation, width int, now time.Time) (rows []screen.Row) {
 	status := &op.Status
 	entries := append([]v1alpha1.PhaseEntry{{Phase: v1alpha1.PhasePending, StartedAt: op.CreationTimestamp}}, status.History...)
 	for i, entry := range entries {
@@ -112,7 +119,7 @@ func timeline(op *v1alpha1.NodeOperation, now time.Time) (rows []screen.Row) {
 				row.Tone, row.Cells = screen.Warning, append(row.Cells, cause.Event)
 			}
 		case !entry.Phase.Finished():
-			row.Cells = append(row.Cells, Age(now.Sub(entry.StartedAt.Time)), strings.TrimSpace(bar(status.Progress)+"  "+clock(&status.PhaseStatus, now)))
+			row.Cells = append(row.Cells, Age(now.Sub(entry.StartedAt.Time)), strings.TrimSpace(bar(status.Progress, width)+"  "+clock(&status.PhaseStatus, now)))
 		}
 		rows = append(rows, row)
 	}

@@ -18,7 +18,7 @@ func Request(page *screen.Page, request *v1alpha1.NodeOperationRequest, children
 	status := &request.Status
 	page.Table(0, screen.NewRow(screen.Strong, string(request.Spec.Template.Type), request.Name,
 		Phase(&status.PhaseStatus, now), Elapsed(&status.PhaseStatus, request.CreationTimestamp.Time, now)))
-	if progress := bar(status.Progress); progress != "" {
+	if progress := bar(status.Progress, page.Width); progress != "" {
 		page.Linef(screen.Plain, "  %s", progress)
 	}
 	if why := Why(status.Reason, status.Message); why != "" {
