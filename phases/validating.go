@@ -144,7 +144,7 @@ func (h *handlers) checkControlPlaneRemains(ctx context.Context, node *corev1.No
 			return fmt.Errorf("list control-plane nodes: %w", err)
 		}
 		if slices.ContainsFunc(peers.Items, func(peer corev1.Node) bool {
-			return peer.UID != node.UID && peer.DeletionTimestamp == nil && nodes.Ready(&peer)
+			return peer.UID != node.UID && nodes.ServesControlPlane(&peer)
 		}) {
 			return nil
 		}
