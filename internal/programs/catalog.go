@@ -42,10 +42,12 @@ var (
 	Shellcheck = Conda("shellcheck", "NODEOPS_SHELLCHECK_BIN", "shellcheck", "shellcheck")
 	Helm       = Conda("helm", "NODEOPS_HELM_BIN", "kubernetes-helm", "helm")
 	Kustomize  = Conda("kustomize", "NODEOPS_KUSTOMIZE_BIN", "kustomize", "kustomize")
+	Kubelet133 = Conda("kubelet-1.33", "NODEOPS_KUBELET133_BIN", "kubernetes-node=1.33.4", "kubelet")
+	Kubelet134 = Conda("kubelet-1.34", "NODEOPS_KUBELET134_BIN", "kubernetes-node=1.34.3", "kubelet")
 )
 
 // Catalog lists the packages above.
-var Catalog = []Package{Kubernetes, ControllerGen, GolangciLint, Prometheus, Moto, MySQL80, MySQL84, Shellcheck, Helm, Kustomize}
+var Catalog = []Package{Kubernetes, ControllerGen, GolangciLint, Prometheus, Moto, MySQL80, MySQL84, Shellcheck, Helm, Kustomize, Kubelet133, Kubelet134}
 
 // Conda describes the programs of one conda-forge package.
 func Conda(name, env, spec string, programs ...string) Package {
