@@ -47,3 +47,10 @@ release: image ## Build archives, image, manifest, chart and checksums into dist
 	"$$helm" package dist/chart --version '$(VERSION:v%=%)' --app-version "$${image##*:}" --destination $(RELEASE_DIR) >/dev/null
 	@$(PACK) archives '$(CURDIR)/$(RELEASE_DIR)' '$(RELEASE_URL)'
 	@ls $(RELEASE_DIR)
+
+.PHONY: test-release
+test-release: ## Test the release archives, and go install of the last commit; slow on a cold cache
+	go mod download
+	go -C tools/release test -count=1 ./...
+	@$(MAKE) --no-print-directory release PLATFORMS='$(sort $(HOST_PLATFORM) linux/$(notdir $(HOST_PLATFORM)))' VERSION=v0.0.0-test IMAGE=example.com:5000/nodeops:test
+	CI=true go test -tags release -count=1 -timeout 60m -v ./test/release $(TESTFLAGS)

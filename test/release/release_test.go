@@ -1,0 +1,130 @@
+//go:build release
+
+// Package release_test gets both programs as a user would, outside the
+// checkout, and has them drain a node. make test-release runs it.
+package release_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/process"
+	"github.com/nodeops-dev/nodeops/internal/programs"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+const (
+	module = "github.com/nodeops-dev/nodeops"
+	// version is also in make/release.mk.
+	version = "v0.0.0-test"
+)
+
+var (
+	cluster  *rig.Rig
+	released = rig.Path("dist", "release")
+	commands = []string{"nodeops", "kubectl-nodeops"}
+)
+
+func TestMain(m *testing.M) {
+	rig.Main(m, sandbox.Options{}, func(_ context.Context, r *rig.Rig) error {
+		cluster = r
+		return nil
+	})
+}
+
+func run(t *testing.T, dir, program string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Dir = dir
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s %q: %v\n%s", program, args, err, output)
+	}
+	return strings.TrimSpace(string(output))
+}
+
+// drainWith runs the programs in bin: the controller, and the plugin through kubectl.
+func drainWith(t *testing.T, bin string) {
+	t.Helper()
+	t.Setenv("PATH", bin+string(os.PathListSeparator)+os.Getenv("PATH"))
+	s := cluster.Scope(t)
+	node := s.Node("a")
+	s.Run(s.Deployment("web", 2), sandbox.Budget(s.Name, "web", 1))
+	s.Node("b")
+
+	controller, err := process.Start(exec.Command(filepath.Join(bin, "nodeops"), "--kubeconfig", cluster.ControllerKubeconfig,
+		"--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0"), filepath.Join(t.TempDir(), "log"))
+	s.Must(err)
+	defer controller.Kill()
+	ctx, cancel := context.WithTimeout(t.Context(), sandbox.Patience)
+	defer cancel()
+	if output, err := s.Kubectl(ctx, "", "nodeops", "drain", node); err != nil {
+		t.Fatalf("%v\n%s\n%s", err, output, controller.LogTail())
+	}
+	s.Must(rig.Held(s.GetNode(node), marks.Drained))
+	if pods := s.PodsOn(node); len(pods) > 0 {
+		t.Errorf("%d pods remain", len(pods))
+	}
+
+	for _, printed := range []string{run(t, bin, "./nodeops", "--version"), run(t, bin, "./kubectl-nodeops", "version", "--client")} {
+		if !strings.HasSuffix(printed, version) {
+			t.Errorf("the version is %q; want %s", printed, version)
+		}
+	}
+}
+
+func TestTheArchives(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the controller is released only for Linux")
+	}
+	run(t, released, "sha256sum", "--check", "--strict", "checksums.txt")
+	bin := t.TempDir()
+	for _, command := range commands {
+		run(t, bin, "tar", "-xzf", filepath.Join(released, fmt.Sprintf("%s_%s_linux_%s.tar.gz", command, version, runtime.GOARCH)))
+	}
+	drainWith(t, bin)
+}
+
+func TestTheManifestAndTheChartNameTheImage(t *testing.T) {
+	chart := "nodeops-" + strings.TrimPrefix(version, "v") + ".tgz"
+	for what, text := range map[string]string{
+		"chart":    run(t, released, programs.Helm.Require(t, "helm"), "template", "--kube-version=1.32.0", chart),
+		"manifest": run(t, released, "cat", "install.yaml"),
+		"image":    run(t, released, "tar", "-xOf", "nodeops_"+version+"_image.tar", "index.json"),
+	} {
+		if !strings.Contains(text, "example.com:5000/nodeops:test") {
+			t.Errorf("the %s does not name the image", what)
+		}
+	}
+}
+
+func TestGoInstall(t *testing.T) {
+	repository, bin := t.TempDir(), t.TempDir()
+	run(t, repository, "git", "init", "--bare", "--initial-branch=main")
+	run(t, repository, "git", "fetch", "--update-shallow", rig.Path(), "HEAD:main")
+	run(t, repository, "git", "update-ref", "refs/tags/"+version, "main")
+
+	// The made-up version stays out of the user's module cache, which serves the dependencies.
+	downloads := filepath.Join(run(t, bin, "go", "env", "GOMODCACHE"), "cache", "download")
+	for key, value := range map[string]string{
+		"GOMODCACHE": t.TempDir(), "GOPROXY": "file://" + downloads, "GOSUMDB": "off", "GOPRIVATE": module, "GONOPROXY": module, "GOBIN": bin,
+		"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0": "https://" + module,
+		"GIT_ALLOW_PROTOCOL": "file",
+		// With the release's flags, its build cache serves too.
+		"CGO_ENABLED": "0", "GOFLAGS": "-trimpath -modcacherw",
+	} {
+		t.Setenv(key, value)
+	}
+	for _, command := range commands {
+		run(t, bin, "go", "install", module+"/cmd/"+command+"@"+version)
+	}
+	drainWith(t, bin)
+}
