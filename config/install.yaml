@@ -460,7 +460,7 @@ spec:
                       properties:
                         approval:
                           description: approval passes once the operation has the
-                            annotation approved.nodeops.dev/NAME.
+                            annotation approved.nodeops.dev/NAME=true.
                           type: object
                         at:
                           description: |-
@@ -527,6 +527,11 @@ spec:
                           required:
                           - port
                           type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .bodyPattern
+                            message: bodyPattern can never match the reply to a HEAD
+                            rule: '!has(self.bodyPattern) || !has(self.method) ||
+                              self.method != ''HEAD'''
                         job:
                           description: job passes once a Job, run once, has succeeded.
                           properties:
@@ -1482,7 +1487,7 @@ spec:
                   properties:
                     approval:
                       description: approval passes once the operation has the annotation
-                        approved.nodeops.dev/NAME.
+                        approved.nodeops.dev/NAME=true.
                       type: object
                     at:
                       description: |-
@@ -1548,6 +1553,11 @@ spec:
                       required:
                       - port
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .bodyPattern
+                        message: bodyPattern can never match the reply to a HEAD
+                        rule: '!has(self.bodyPattern) || !has(self.method) || self.method
+                          != ''HEAD'''
                     job:
                       description: job passes once a Job, run once, has succeeded.
                       properties:
@@ -2237,6 +2247,21 @@ spec:
                     description: memo is the provider's own note of how far it got.
                     maxLength: 32768
                     type: string
+                  newestNodeAt:
+                    description: |-
+                      newestNodeAt is when the cluster's newest node had registered as the operation
+                      began. A later one may be the machine of a launch whose reply was lost.
+                    format: date-time
+                    type: string
+                  newestNodes:
+                    description: newestNodes are the UIDs of the nodes that had registered
+                      in that second.
+                    items:
+                      maxLength: 64
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
                   pool:
                     description: pool is where the machines belong.
                     maxLength: 1024
@@ -2422,7 +2447,7 @@ rules:
   resources: [nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
-  resources: [nodes, persistentvolumeclaims, persistentvolumes, pods]
+  resources: [nodes, persistentvolumes, pods]
   verbs: [get, list, watch]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
@@ -2448,7 +2473,7 @@ rules:
   resources: [nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
-  resources: [nodes, persistentvolumeclaims, persistentvolumes, pods]
+  resources: [nodes, persistentvolumes, pods]
   verbs: [get, list, watch]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]

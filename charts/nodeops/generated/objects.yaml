@@ -451,7 +451,7 @@ spec:
                       properties:
                         approval:
                           description: approval passes once the operation has the
-                            annotation approved.nodeops.dev/NAME.
+                            annotation approved.nodeops.dev/NAME=true.
                           type: object
                         at:
                           description: |-
@@ -518,6 +518,11 @@ spec:
                           required:
                           - port
                           type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .bodyPattern
+                            message: bodyPattern can never match the reply to a HEAD
+                            rule: '!has(self.bodyPattern) || !has(self.method) ||
+                              self.method != ''HEAD'''
                         job:
                           description: job passes once a Job, run once, has succeeded.
                           properties:
@@ -1473,7 +1478,7 @@ spec:
                   properties:
                     approval:
                       description: approval passes once the operation has the annotation
-                        approved.nodeops.dev/NAME.
+                        approved.nodeops.dev/NAME=true.
                       type: object
                     at:
                       description: |-
@@ -1539,6 +1544,11 @@ spec:
                       required:
                       - port
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .bodyPattern
+                        message: bodyPattern can never match the reply to a HEAD
+                        rule: '!has(self.bodyPattern) || !has(self.method) || self.method
+                          != ''HEAD'''
                     job:
                       description: job passes once a Job, run once, has succeeded.
                       properties:
@@ -2228,6 +2238,21 @@ spec:
                     description: memo is the provider's own note of how far it got.
                     maxLength: 32768
                     type: string
+                  newestNodeAt:
+                    description: |-
+                      newestNodeAt is when the cluster's newest node had registered as the operation
+                      began. A later one may be the machine of a launch whose reply was lost.
+                    format: date-time
+                    type: string
+                  newestNodes:
+                    description: newestNodes are the UIDs of the nodes that had registered
+                      in that second.
+                    items:
+                      maxLength: 64
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
                   pool:
                     description: pool is where the machines belong.
                     maxLength: 1024
@@ -2413,7 +2438,7 @@ rules:
   resources: [nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
-  resources: [nodes, persistentvolumeclaims, persistentvolumes, pods]
+  resources: [nodes, persistentvolumes, pods]
   verbs: [get, list, watch]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
@@ -2439,7 +2464,7 @@ rules:
   resources: [nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
-  resources: [nodes, persistentvolumeclaims, persistentvolumes, pods]
+  resources: [nodes, persistentvolumes, pods]
   verbs: [get, list, watch]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
