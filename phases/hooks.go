@@ -98,7 +98,11 @@ func (h *handlers) hooks(at v1alpha1.HookPoint) handler {
 			// Saved at once, so that a hook that has passed is never run again.
 			return fsm.Checkpoint(), err
 		}
-		return op.waitFor(*obstacle), nil
+		if op.Target != nil && at != v1alpha1.OnRollback && !op.Spec.Type.Removes() {
+			// An approval or a query never looks at the node, and would keep the slot of one that has vanished.
+			_, err = h.target(ctx, op)
+		}
+		return op.waitFor(*obstacle), err
 	}
 }
 
