@@ -1,0 +1,115 @@
+package request_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+// handOver ends the leader, and waits until another holds the lease.
+func (s *scene) handOver(end func()) {
+	s.T.Helper()
+	holder := func() string {
+		var lease coordinationv1.Lease
+		s.Must(s.Client.Get(s.T.Context(), client.ObjectKey{Namespace: rig.Namespace, Name: "nodeops"}, &lease))
+		return ptr.Deref(lease.Spec.HolderIdentity, "")
+	}
+	former := holder()
+	end()
+	sandbox.Eventually(s.T, func() error {
+		if now := holder(); now == "" || now == former {
+			return errors.New("the lease has not changed hands")
+		}
+		return nil
+	})
+}
+
+// burst is a Cycle of a pool under every limit at once. Pods that are slow to stop make operations overlap.
+type burst struct {
+	*scene
+	subject *api.NodeOperationRequest
+	size    int
+}
+
+func newBurst(t *testing.T) burst {
+	nodes := zones(4)
+	if rig.Full() {
+		nodes = zones(12)
+	}
+	s := newScene(t)
+	s.Pool(machines.Hosts, rig.Pool{})
+	s.pool(nodes...)
+	for _, node := range nodes {
+		s.Make(s.Pod(node, s.name(node), sandbox.StopDelay(300*time.Millisecond)))
+	}
+	return burst{s, s.request("template: {type: Cycle}", byZone, "concurrency: 4, concurrencyPerGroup: 2, maxUnavailable: 3"), len(nodes)}
+}
+
+// awaitStarts waits until so many more operations have started, and reports whether any are left to start.
+func (b burst) awaitStarts(more int) bool {
+	b.T.Helper()
+	want := min(len(b.seen.read().started)+more, b.size)
+	sandbox.Eventually(b.T, func() error {
+		if started := b.seen.read().started; len(started) < want {
+			return fmt.Errorf("only %v have started: %w", started, b.Is(b.subject, api.PhaseSucceeded, "")())
+		}
+		return nil
+	})
+	return want < b.size
+}
+
+func (b burst) finish() {
+	b.T.Helper()
+	b.Await(b.subject, api.PhaseSucceeded, "")
+	seen := b.history(b.size)
+	if seen.mostRunning > 3 || seen.mostCordoned > 3 || seen.mostInZone > 2 || seen.mostRunning < 2 {
+		b.T.Errorf("the limits are 3 in all and 2 in a zone, and the observer saw %+v", seen)
+	}
+	b.wantEqual("machines", rig.Tally{Made: b.size, Terminated: b.size}, machines.Tally(b.Name))
+	b.wantEqual("operations", b.size, len(b.Children(b.subject)))
+}
+
+func TestR1LimitsHoldWhileKilledAtRandom(t *testing.T) {
+	b, random, kills := newBurst(t), rand.New(rand.NewPCG(1, 1)), 0
+	for more := true; more; kills++ {
+		controller := cluster.RunController(t, nil, machines.Args()...)
+		more = b.awaitStarts(random.IntN(3))
+		time.Sleep(time.Duration(random.IntN(150)) * time.Millisecond)
+		controller.Kill()
+	}
+	t.Logf("killed %d times", kills)
+	cluster.RunController(t, nil, machines.Args()...)
+	b.finish()
+}
+
+func TestLimitsHoldWhileTwoReplicasHandOver(t *testing.T) {
+	lag := newLagger(t)
+	lag.set(200*time.Millisecond, operationWatch, requestWatch, nodeWatch)
+	b := newBurst(t)
+	leader := cluster.RunController(t, nil, lag.args("--leader-elect")...)
+	b.awaitStarts(1)
+	for turn := 0; turn == 0 || b.awaitStarts(b.size/3); turn++ {
+		standby := cluster.RunController(t, nil, lag.args("--leader-elect")...)
+		b.handOver(func() {
+			// The lease of one that is killed takes 15 seconds to run out.
+			if rig.Full() && turn == 1 {
+				leader.Kill()
+			} else {
+				b.Must(leader.Stop(sandbox.Patience))
+			}
+		})
+		leader = standby
+	}
+	b.finish()
+	b.Must(leader.Stop(sandbox.Patience))
+}

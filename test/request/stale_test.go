@@ -1,0 +1,157 @@
+package request_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+const (
+	operationWatch = "nodeoperations"
+	requestWatch   = "nodeoperationrequests"
+	nodeWatch      = "nodes"
+)
+
+func lagging(t *testing.T) (*scene, *lagger) {
+	t.Helper()
+	lag := newLagger(t)
+	cluster.RunController(t, nil, lag.args()...)
+	return newScene(t), lag
+}
+
+func (s *scene) awaitChildren(request *api.NodeOperationRequest, n int, phase api.Phase) {
+	s.T.Helper()
+	sandbox.Eventually(s.T, func() error {
+		children, matching := s.Children(request), 0
+		for _, child := range children {
+			if child.Status.Phase == phase {
+				matching++
+			}
+		}
+		if matching != n {
+			return fmt.Errorf("%d of %d operations are %s, want %d", matching, len(children), phase, n)
+		}
+		return nil
+	})
+}
+
+func TestR1ConcurrencyHoldsWhileTheCacheLags(t *testing.T) {
+	s, lag := lagging(t)
+	s.pool(zones(4)...)
+	lag.set(400*time.Millisecond, operationWatch, nodeWatch)
+	request := s.request(decommission, "concurrency: 4")
+	// Each of these makes the admitter decide again, on a cache that shows none of its last starts.
+	pokes := 0
+	sandbox.Eventually(t, func() error {
+		pokes++
+		s.Patch(request, fmt.Sprintf(`{"metadata":{"annotations":{"poke":"%d"}}}`, pokes))
+		return s.Is(request, api.PhaseSucceeded, "")()
+	})
+	if seen := s.history(12); seen.mostRunning > 4 || seen.mostCordoned > 4 {
+		t.Errorf("concurrency is 4, and the observer saw %+v", seen)
+	}
+}
+
+func TestAPauseHoldsBeforeTheCacheShowsIt(t *testing.T) {
+	s, lag := lagging(t)
+	s.pool("a1", "a2")
+	request := s.request(gated)
+	s.awaitHeld(request, api.ReasonConcurrency, "a1")
+	lag.set(forever, requestWatch)
+	s.Patch(request, `{"spec":{"paused":true}}`)
+	s.approve("a1")
+	s.awaitRunning()
+	sandbox.Consistently(t, rig.Quiet, s.runs())
+	s.Patch(request, `{"spec":{"paused":false}}`)
+	lag.set(0, requestWatch)
+	s.awaitRunning("a2")
+}
+
+func TestEndingDuringFanOutReachesOperationsThatTheCacheLacks(t *testing.T) {
+	s, lag := lagging(t)
+	s.pool("a1", "a2", "a3")
+	lag.set(forever, operationWatch)
+	cancelled, deleted := s.request(gated), s.request(gated)
+	for _, request := range []*api.NodeOperationRequest{cancelled, deleted} {
+		s.awaitChildren(request, 3, api.PhasePending)
+		s.Must(s.Is(request, api.PhaseFanningOut, "")())
+	}
+	s.Patch(cancelled, `{"spec":{"cancel":true}}`)
+	s.Remove(deleted, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	s.Await(cancelled, api.PhaseCancelling, "", "3 queued")
+	s.Must(s.AwaitGone(t.Context(), deleted))
+
+	lag.set(0, operationWatch)
+	s.Await(cancelled, api.PhaseCancelled, "")
+	s.awaitChildren(cancelled, 3, api.PhaseCancelled)
+	s.awaitChildren(deleted, 0, api.PhasePending)
+	s.history(0)
+}
+
+func TestRetryRaisedTwiceMakesOneAttempt(t *testing.T) {
+	s, lag := lagging(t)
+	s.pool("a1")
+	request := s.request(gated)
+	s.awaitRunning("a1")
+	s.fail("a1")
+	s.Await(request, api.PhaseHalted, "")
+	s.awaitCounts(request, counts{Total: 1, Failed: 1})
+	lag.set(forever, operationWatch)
+	s.edit(request, `"retry":1`)
+	s.edit(request, `"retry":2`)
+	s.wantEqual("attempts", 2, len(s.Children(request)))
+	lag.set(0, operationWatch)
+	s.approve("a1")
+	s.Await(request, api.PhaseSucceeded, "")
+	s.history(2)
+}
+
+func TestANewLeaderWaitsForItsCache(t *testing.T) {
+	lag := newLagger(t)
+	leader := cluster.RunController(t, nil, append(machines.Args(), "--leader-elect")...)
+	s := newScene(t)
+	s.pool("a1", "a2", "a3")
+	halted := s.request(gated, "paused: true")
+	s.awaitHeld(halted, api.ReasonPaused)
+	standby := cluster.RunController(t, nil, lag.args("--leader-elect")...)
+	t.Cleanup(func() { s.Must(standby.Stop(sandbox.Patience)) })
+
+	// The standby hears of none of this: a failure, a later grant that takes it out of the ledger, and a fan-out.
+	lag.set(forever, operationWatch)
+	s.Patch(halted, `{"spec":{"paused":false}}`)
+	s.awaitRunning("a1")
+	s.fail("a1")
+	s.Await(s.Operate("{type: Join, node: %s}", s.name("a1")), api.PhaseSucceeded, "")
+	s.edit(halted, `"concurrency":3`)
+	s.Await(halted, api.PhaseHalted, "")
+	unseen := s.request(gated, "paused: true")
+	s.awaitHeld(unseen, api.ReasonPaused)
+
+	s.handOver(func() { s.Must(leader.Stop(sandbox.Patience)) })
+	unchanged := func() error {
+		s.Must(s.Is(halted, api.PhaseHalted, "")())
+		s.Must(s.Is(unseen, api.PhaseRunning, api.ReasonPaused, "3 queued")())
+		s.wantEqual("released", 1, released(s.Children(halted)))
+		return s.runs()()
+	}
+	sandbox.Consistently(t, rig.Quiet, unchanged)
+	lag.set(0, operationWatch)
+	s.edit(halted, `"maxFailures":1`)
+	s.awaitRunning("a2", "a3")
+}
+
+func released(children []api.NodeOperation) (n int) {
+	for _, child := range children {
+		if !child.Spec.Queued {
+			n++
+		}
+	}
+	return n
+}
