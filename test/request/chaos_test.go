@@ -42,7 +42,7 @@ type burst struct {
 }
 
 func newBurst(t *testing.T) burst {
-	nodes := zones(4)
+	nodes := zones(3)
 	if rig.Full() {
 		nodes = zones(12)
 	}

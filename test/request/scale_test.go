@@ -17,7 +17,7 @@ import (
 )
 
 func TestR5StatusStaysSmallAndIsSeldomWritten(t *testing.T) {
-	const finished = 60
+	const finished = 30
 	s, size := cluster.Scope(t), finished
 	if rig.Full() {
 		// A cluster of its own is thrown away faster than 10,000 objects are deleted.
