@@ -9,6 +9,494 @@ metadata:
     # For the Jobs that upgrade nodes. The controller's own pods meet "restricted".
     pod-security.kubernetes.io/enforce: privileged
 ---
+# config/crd/nodeops.dev_databaseclusters.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: databaseclusters.nodeops.dev
+spec:
+  group: nodeops.dev
+  names:
+    categories:
+    - nodeops
+    kind: DatabaseCluster
+    listKind: DatabaseClusterList
+    plural: databaseclusters
+    shortNames:
+    - dbc
+    singular: databasecluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.ready
+      name: Ready
+      type: string
+    - jsonPath: .status.primary
+      name: Primary
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Healthy")].status
+      name: Healthy
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Healthy")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Healthy")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          DatabaseCluster tells nodeops that some StatefulSets are one database, and how
+          to reach its members. It changes nothing by itself.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec says what the database consists of.
+            properties:
+              container:
+                description: container is the container that runs the database server.
+                maxLength: 63
+                minLength: 1
+                type: string
+              layouts:
+                description: layouts are the layouts that an Upgrade may migrate to.
+                items:
+                  description: Layout is one arrangement of a database's StatefulSet.
+                  properties:
+                    serviceName:
+                      description: serviceName is the headless Service that governs
+                        the StatefulSet.
+                      maxLength: 63
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    version:
+                      description: version is what an operation's upgrade.layout asks
+                        for.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                  required:
+                  - serviceName
+                  - version
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - version
+                x-kubernetes-list-type: map
+              minMembers:
+                description: |-
+                  minMembers is the size, over all racks, that no Decommission goes below.
+                  For ScyllaDB, make it at least the highest replication factor.
+                format: int32
+                maximum: 3200
+                minimum: 1
+                type: integer
+              mysql:
+                description: mysql says how to reach MySQL members.
+                properties:
+                  credentialsSecret:
+                    description: |-
+                      credentialsSecret holds username, password, replicationUsername and
+                      replicationPassword, and optionally ca.crt. With it, members are managed by SQL.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  maxLagSeconds:
+                    default: 3
+                    description: maxLagSeconds is how far behind a healthy replica
+                      may be.
+                    format: int32
+                    maximum: 3600
+                    minimum: 1
+                    type: integer
+                  orchestrator:
+                    description: orchestrator manages the members instead.
+                    properties:
+                      alias:
+                        description: 'alias is the cluster''s alias in orchestrator:
+                          NAME.NAMESPACE, unless set.'
+                        maxLength: 128
+                        pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                        type: string
+                      credentialsSecret:
+                        description: credentialsSecret holds the username and password
+                          for basic authentication.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      port:
+                        default: 3000
+                        description: port is where those pods listen.
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      service:
+                        description: service, in this namespace, selects orchestrator's
+                          pods.
+                        maxLength: 63
+                        pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      url:
+                        description: url is an orchestrator elsewhere. The controller
+                          must list it in --orchestrator-url.
+                        maxLength: 255
+                        pattern: ^https?://[^@\s]+$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of orchestrator.service and orchestrator.url
+                      rule: has(self.service) != has(self.url)
+                  port:
+                    default: 3306
+                    description: port is where the servers listen.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  roleLabel:
+                    default: {}
+                    description: roleLabel is the pod label that Services select the
+                      primary and the replicas by.
+                    properties:
+                      key:
+                        default: role
+                        description: key is the label's key.
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        type: string
+                      primary:
+                        default: primary
+                        description: primary is its value on the primary.
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$
+                        type: string
+                      replica:
+                        default: replica
+                        description: replica is its value on a replica.
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: roleLabel.primary and roleLabel.replica must differ
+                      rule: '!has(self.primary) || !has(self.replica) || self.primary
+                        != self.replica'
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of mysql.credentialsSecret and mysql.orchestrator
+                  rule: has(self.credentialsSecret) != has(self.orchestrator)
+              repositories:
+                description: |-
+                  repositories are those that an Upgrade may move to. Without an entry, only
+                  the image's tag and digest may change.
+                items:
+                  maxLength: 255
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: set
+              scylla:
+                description: scylla says how to reach ScyllaDB members.
+                properties:
+                  agentTokenSecret:
+                    description: |-
+                      agentTokenSecret holds the Manager agent's token under auth-token.yaml, and
+                      optionally ca.crt. Without it, the REST API is called directly.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  port:
+                    description: port is 10001 with an agent and 10000 without, unless
+                      set.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                type: object
+              statefulSets:
+                description: statefulSets names the racks. Their pods are the members.
+                items:
+                  maxLength: 58
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 16
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: set
+            required:
+            - container
+            - minMembers
+            - statefulSets
+            type: object
+            x-kubernetes-validations:
+            - message: set exactly one of spec.scylla and spec.mysql
+              rule: has(self.scylla) != has(self.mysql)
+            - message: spec.scylla and spec.mysql cannot replace each other
+              rule: has(self.mysql) == has(oldSelf.mysql)
+            - message: spec.layouts needs spec.mysql and exactly one entry in spec.statefulSets
+              rule: '!has(self.layouts) || (has(self.mysql) && size(self.statefulSets)
+                == 1)'
+          status:
+            description: status is what the members last said of themselves.
+            properties:
+              conditions:
+                description: conditions has Healthy.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: observedGeneration is the generation of the spec that
+                  this describes.
+                format: int64
+                type: integer
+              primary:
+                description: primary is the member that takes writes, if there is
+                  exactly one.
+                maxLength: 253
+                type: string
+              racks:
+                description: racks has a line for each StatefulSet.
+                items:
+                  description: RackStatus describes one StatefulSet.
+                  properties:
+                    conditions:
+                      description: conditions has Healthy, Upgrading and MemberLeaving.
+                      items:
+                        description: Condition contains details for one aspect of
+                          the current state of this API Resource.
+                        properties:
+                          lastTransitionTime:
+                            description: |-
+                              lastTransitionTime is the last time the condition transitioned from one status to another.
+                              This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                            format: date-time
+                            type: string
+                          message:
+                            description: |-
+                              message is a human readable message indicating details about the transition.
+                              This may be an empty string.
+                            maxLength: 32768
+                            type: string
+                          observedGeneration:
+                            description: |-
+                              observedGeneration represents the .metadata.generation that the condition was set based upon.
+                              For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                              with respect to the current state of the instance.
+                            format: int64
+                            minimum: 0
+                            type: integer
+                          reason:
+                            description: |-
+                              reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                              Producers of specific condition types may define expected values and meanings for this field,
+                              and whether the values are considered a guaranteed API.
+                              The value should be a CamelCase string.
+                              This field may not be empty.
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                            type: string
+                          status:
+                            description: status of the condition, one of True, False,
+                              Unknown.
+                            enum:
+                            - "True"
+                            - "False"
+                            - Unknown
+                            type: string
+                          type:
+                            description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                            maxLength: 316
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                            type: string
+                        required:
+                        - lastTransitionTime
+                        - message
+                        - reason
+                        - status
+                        - type
+                        type: object
+                      maxItems: 8
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    members:
+                      description: members is how many members the rack should have.
+                      format: int32
+                      type: integer
+                    name:
+                      description: name is the StatefulSet's.
+                      maxLength: 63
+                      type: string
+                    pods:
+                      description: pods has a line for each member.
+                      items:
+                        description: MemberStatus describes one member.
+                        properties:
+                          drainedBy:
+                            description: drainedBy is the Drain that holds the member
+                              out of service.
+                            maxLength: 253
+                            type: string
+                          id:
+                            description: id is the server's host ID or UUID. It is
+                              kept while the server is down.
+                            maxLength: 64
+                            type: string
+                          message:
+                            description: message explains the reason.
+                            maxLength: 1024
+                            type: string
+                          name:
+                            description: name is the pod's.
+                            maxLength: 253
+                            type: string
+                          node:
+                            description: node is where the pod is placed.
+                            maxLength: 253
+                            type: string
+                          ready:
+                            description: ready is true while the member serves.
+                            type: boolean
+                          reason:
+                            description: reason says why the member is not ready,
+                              or could not become the primary.
+                            maxLength: 64
+                            type: string
+                          version:
+                            description: version is what the server reports. It is
+                              kept while the server is down.
+                            maxLength: 64
+                            type: string
+                        required:
+                        - name
+                        - ready
+                        type: object
+                      maxItems: 200
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    readyMembers:
+                      description: readyMembers is how many of them serve.
+                      format: int32
+                      type: integer
+                    versions:
+                      description: versions lists every version that runs in the rack.
+                      items:
+                        maxLength: 64
+                        type: string
+                      maxItems: 200
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - members
+                  - name
+                  - readyMembers
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              ready:
+                description: ready is the ready members out of all members, as in
+                  2/3.
+                maxLength: 32
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
 # config/crd/nodeops.dev_nodeoperationrequests.yaml
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -137,6 +625,42 @@ spec:
                 maximum: 10000
                 minimum: 1
                 type: integer
+              database:
+                description: |-
+                  database chooses the members of a DatabaseCluster. They go one at a time,
+                  highest ordinal first, and the primary last.
+                properties:
+                  name:
+                    description: name is the DatabaseCluster's.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  namespace:
+                    description: namespace is the DatabaseCluster's.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  rack:
+                    description: rack is one of its StatefulSets. Without it, every
+                      rack is chosen.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  replicas:
+                    description: replicas is the size that a Join or a Decommission
+                      brings the rack to.
+                    format: int32
+                    maximum: 200
+                    minimum: 0
+                    type: integer
+                required:
+                - name
+                - namespace
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .replicas
+                  message: replicas needs rack
+                  rule: '!has(self.replicas) || has(self.rack)'
               groupBy:
                 description: |-
                   groupBy is a node label, such as topology.kubernetes.io/zone, whose values
@@ -270,6 +794,21 @@ spec:
                         description: |-
                           surge, the default, brings the replacement into service before the old
                           node is drained. With false, the old machine is terminated first.
+                        type: boolean
+                    type: object
+                  decommission:
+                    description: decommission says what the Decommission of a member
+                      may destroy.
+                    properties:
+                      deleteVolumes:
+                        description: |-
+                          deleteVolumes deletes the member's volume claims once it has left. Without
+                          it they are kept, whatever the StatefulSet's retention policy says.
+                        type: boolean
+                      removeDead:
+                        description: |-
+                          removeDead removes a member that does not answer, through a live peer.
+                          Data that only it held is lost.
                         type: boolean
                     type: object
                   drain:
@@ -638,6 +1177,21 @@ spec:
                     description: upgrade says what an Upgrade runs, and what proves
                       that it worked.
                     properties:
+                      image:
+                        description: |-
+                          image is what a member's database container is to run. Only its tag and
+                          digest may differ, unless the DatabaseCluster lists its repository.
+                        maxLength: 512
+                        pattern: ^([A-Za-z0-9.-]+(:[0-9]{1,5})?/)?[a-z0-9][a-z0-9._/-]*(:[A-Za-z0-9_][A-Za-z0-9_.-]{0,127})?(@sha256:[0-9a-f]{64})?$
+                        type: string
+                      layout:
+                        description: |-
+                          layout, on member 0, migrates its database to a re-created StatefulSet. It
+                          is one of the versions in the DatabaseCluster's layouts.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
                       reboot:
                         description: reboot requires a new boot ID afterwards. The
                           Job gets it as NODEOPS_REBOOT.
@@ -656,9 +1210,13 @@ spec:
                         maxLength: 64
                         pattern: ^v[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$
                         type: string
-                    required:
-                    - template
                     type: object
+                    x-kubernetes-validations:
+                    - message: exactly one of template, image and layout is required
+                      rule: '[has(self.template), has(self.image), has(self.layout)].exists_one(set,
+                        set)'
+                    - message: version and reboot go only with template
+                      rule: has(self.template) || !has(self.version) && !self.?reboot.orValue(false)
                 required:
                 - type
                 type: object
@@ -669,6 +1227,9 @@ spec:
                 - fieldPath: .upgrade
                   message: upgrade is required for an Upgrade, and not allowed otherwise
                   rule: has(self.upgrade) == (self.type == 'Upgrade')
+                - fieldPath: .decommission
+                  message: decommission is only for a Decommission
+                  rule: '!has(self.decommission) || self.type == ''Decommission'''
                 - fieldPath: .cycle
                   message: cycle is only for a Cycle
                   rule: '!has(self.cycle) || self.type == ''Cycle'''
@@ -701,109 +1262,125 @@ spec:
                     h.at == ''AfterService''))'
                 - fieldPath: .timeouts
                   message: 'timeouts takes these phases for type Drain: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Settling,
-                    RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    AwaitingMember, Settling, RollingBack, Quiescing'
                   rule: '!has(self.timeouts) || self.type != ''Drain'' || self.timeouts.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
-                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Settling'',
-                    ''RollingBack''])'
+                    ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                    ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''AwaitingMember'',
+                    ''Settling'', ''RollingBack'', ''Quiescing''])'
                 - fieldPath: .timeouts
                   message: 'timeouts takes these phases for type Join: Validating,
                     PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
-                    Settling, RollingBack'
+                    Settling, RollingBack, ScalingUp, AwaitingMember, Registering'
                   rule: '!has(self.timeouts) || self.type != ''Join'' || self.timeouts.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
                     ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
-                    ''RollingBack''])'
+                    ''RollingBack'', ''ScalingUp'', ''AwaitingMember'', ''Registering''])'
                 - fieldPath: .timeouts
                   message: 'timeouts takes these phases for type Upgrade: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
-                    AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    Upgrading, AwaitingReady, Verifying, Uncordoning, AwaitingMember,
+                    Settling, RollingBack, Registering, ScalingDown, Forgetting, Recreating,
+                    Marking, Quiescing, Snapshotting, Restarting'
                   rule: '!has(self.timeouts) || self.type != ''Upgrade'' || self.timeouts.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
-                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
-                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
-                    ''RollingBack''])'
+                    ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                    ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
+                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''AwaitingMember'',
+                    ''Settling'', ''RollingBack'', ''Registering'', ''ScalingDown'',
+                    ''Forgetting'', ''Recreating'', ''Marking'', ''Quiescing'', ''Snapshotting'',
+                    ''Restarting''])'
                 - fieldPath: .timeouts
                   message: 'timeouts takes these phases for type Decommission: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                    Terminating, DeletingNode, Settling, RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    PreTerminateHooks, Terminating, DeletingNode, AwaitingMember,
+                    Settling, RollingBack, Leaving, ScalingDown, Forgetting'
                   rule: '!has(self.timeouts) || self.type != ''Decommission'' || self.timeouts.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
-                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
-                    ''Terminating'', ''DeletingNode'', ''Settling'', ''RollingBack''])'
+                    ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                    ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
+                    ''Terminating'', ''DeletingNode'', ''AwaitingMember'', ''Settling'',
+                    ''RollingBack'', ''Leaving'', ''ScalingDown'', ''Forgetting''])'
                 - fieldPath: .timeouts
                   message: 'timeouts takes these phases for type Cycle: Validating,
                     PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
-                    SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                    Terminating, DeletingNode, Settling, RollingBack'
+                    SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    PreTerminateHooks, Terminating, DeletingNode, AwaitingMember,
+                    Settling, RollingBack, Quiescing, Restarting'
                   rule: '!has(self.timeouts) || self.type != ''Cycle'' || self.timeouts.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
                     ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''SettlingReplacement'',
-                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'',
-                    ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
-                    ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''Settling'',
-                    ''RollingBack''])'
+                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'',
+                    ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                    ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                    ''DeletingNode'', ''AwaitingMember'', ''Settling'', ''RollingBack'',
+                    ''Quiescing'', ''Restarting''])'
                 - fieldPath: .stuckAfter
                   message: 'stuckAfter takes these phases for type Drain: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Settling,
-                    RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    AwaitingMember, Settling, RollingBack, Quiescing'
                   rule: '!has(self.stuckAfter) || self.type != ''Drain'' || self.stuckAfter.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
-                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Settling'',
-                    ''RollingBack''])'
+                    ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                    ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''AwaitingMember'',
+                    ''Settling'', ''RollingBack'', ''Quiescing''])'
                 - fieldPath: .stuckAfter
                   message: 'stuckAfter takes these phases for type Join: Validating,
                     PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
-                    Settling, RollingBack'
+                    Settling, RollingBack, ScalingUp, AwaitingMember, Registering'
                   rule: '!has(self.stuckAfter) || self.type != ''Join'' || self.stuckAfter.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
                     ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
-                    ''RollingBack''])'
+                    ''RollingBack'', ''ScalingUp'', ''AwaitingMember'', ''Registering''])'
                 - fieldPath: .stuckAfter
                   message: 'stuckAfter takes these phases for type Upgrade: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
-                    AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    Upgrading, AwaitingReady, Verifying, Uncordoning, AwaitingMember,
+                    Settling, RollingBack, Registering, ScalingDown, Forgetting, Recreating,
+                    Marking, Quiescing, Snapshotting, Restarting'
                   rule: '!has(self.stuckAfter) || self.type != ''Upgrade'' || self.stuckAfter.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
-                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
-                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
-                    ''RollingBack''])'
+                    ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                    ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
+                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''AwaitingMember'',
+                    ''Settling'', ''RollingBack'', ''Registering'', ''ScalingDown'',
+                    ''Forgetting'', ''Recreating'', ''Marking'', ''Quiescing'', ''Snapshotting'',
+                    ''Restarting''])'
                 - fieldPath: .stuckAfter
                   message: 'stuckAfter takes these phases for type Decommission: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                    Terminating, DeletingNode, Settling, RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    PreTerminateHooks, Terminating, DeletingNode, AwaitingMember,
+                    Settling, RollingBack, Leaving, ScalingDown, Forgetting'
                   rule: '!has(self.stuckAfter) || self.type != ''Decommission'' ||
                     self.stuckAfter.all(phase, phase in [''Validating'', ''PreStartHooks'',
-                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'',
-                    ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
-                    ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''Settling'',
-                    ''RollingBack''])'
+                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'',
+                    ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                    ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                    ''DeletingNode'', ''AwaitingMember'', ''Settling'', ''RollingBack'',
+                    ''Leaving'', ''ScalingDown'', ''Forgetting''])'
                 - fieldPath: .stuckAfter
                   message: 'stuckAfter takes these phases for type Cycle: Validating,
                     PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
-                    SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                    Terminating, DeletingNode, Settling, RollingBack'
+                    SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    PreTerminateHooks, Terminating, DeletingNode, AwaitingMember,
+                    Settling, RollingBack, Quiescing, Restarting'
                   rule: '!has(self.stuckAfter) || self.type != ''Cycle'' || self.stuckAfter.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
                     ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''SettlingReplacement'',
-                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'',
-                    ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
-                    ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''Settling'',
-                    ''RollingBack''])'
+                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'',
+                    ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                    ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                    ''DeletingNode'', ''AwaitingMember'', ''Settling'', ''RollingBack'',
+                    ''Quiescing'', ''Restarting''])'
               ttlSecondsAfterFinished:
                 description: |-
                   ttlSecondsAfterFinished deletes the request and its operations this long
@@ -852,9 +1429,38 @@ spec:
             - template
             type: object
             x-kubernetes-validations:
-            - message: exactly one of nodeSelector, nodes and count is required
-              rule: '[has(self.nodeSelector), has(self.nodes), has(self.count)].exists_one(set,
+            - message: exactly one of nodeSelector, nodes, count and database is required
+              rule: '[has(self.nodeSelector), has(self.nodes), has(self.count), has(self.database)].exists_one(set,
                 set)'
+            - fieldPath: .database.replicas
+              message: database.rack and database.replicas are required for a Join
+                or a Decommission, and replicas is not allowed otherwise
+              rule: '!has(self.database) || has(self.database.replicas) == (self.template.type
+                in [''Join'', ''Decommission''])'
+            - fieldPath: .database
+              message: groupBy, maxUnavailable and steerPods cannot be used with database
+              rule: '!has(self.database) || !has(self.groupBy) && !has(self.maxUnavailable)
+                && !self.?steerPods.orValue(false)'
+            - fieldPath: .template.upgrade
+              message: template.upgrade.template is for nodes; image and layout are
+                for a database
+              rule: '!has(self.template.upgrade) || has(self.template.upgrade.template)
+                != has(self.database)'
+            - fieldPath: .template.decommission
+              message: template.decommission is only for a database
+              rule: '!has(self.template.decommission) || has(self.database)'
+            - fieldPath: .template
+              message: template.drain and template.cycle are not for a database
+              rule: '!has(self.database) || !has(self.template.drain) && !has(self.template.cycle)'
+            - fieldPath: .template.hooks
+              message: hooks on a member run at BeforeStart, AfterService or OnRollback,
+                and are not of kind http
+              rule: '!has(self.database) || !has(self.template.hooks) || self.template.hooks.all(h,
+                !has(h.http) && h.at in [''BeforeStart'', ''AfterService'', ''OnRollback''])'
+            - fieldPath: .database
+              message: database is immutable
+              rule: 'has(self.database) ? has(oldSelf.database) && self.database ==
+                oldSelf.database : !has(oldSelf.database)'
             - fieldPath: .count
               message: count and template.pool go together
               rule: has(self.count) == has(self.template.pool)
@@ -1301,6 +1907,21 @@ spec:
                       node is drained. With false, the old machine is terminated first.
                     type: boolean
                 type: object
+              decommission:
+                description: decommission says what the Decommission of a member may
+                  destroy.
+                properties:
+                  deleteVolumes:
+                    description: |-
+                      deleteVolumes deletes the member's volume claims once it has left. Without
+                      it they are kept, whatever the StatefulSet's retention policy says.
+                    type: boolean
+                  removeDead:
+                    description: |-
+                      removeDead removes a member that does not answer, through a live peer.
+                      Data that only it held is lost.
+                    type: boolean
+                type: object
               drain:
                 description: drain says how pods leave the node.
                 properties:
@@ -1603,6 +2224,24 @@ spec:
                 x-kubernetes-validations:
                 - message: each hook needs a name of its own
                   rule: self.all(a, self.exists_one(b, a.name == b.name))
+              member:
+                description: member is the member of a DatabaseCluster to work on.
+                properties:
+                  name:
+                    description: 'name is the pod''s: its StatefulSet''s name, a hyphen
+                      and its ordinal.'
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?-(0|[1-9][0-9]{0,8})$
+                    type: string
+                  namespace:
+                    description: namespace is the DatabaseCluster's.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
               node:
                 description: node is the name of the Node to work on.
                 maxLength: 253
@@ -1646,8 +2285,8 @@ spec:
                 type: object
               targetUID:
                 description: |-
-                  targetUID, if set, must be the target's UID. It keeps the operation off a
-                  namesake. A request sets it.
+                  targetUID, if set, must be the target's UID, or for a member its
+                  StatefulSet's. It keeps the operation off a namesake. A request sets it.
                 maxLength: 64
                 type: string
               timeouts:
@@ -1690,6 +2329,21 @@ spec:
                 description: upgrade says what an Upgrade runs, and what proves that
                   it worked.
                 properties:
+                  image:
+                    description: |-
+                      image is what a member's database container is to run. Only its tag and
+                      digest may differ, unless the DatabaseCluster lists its repository.
+                    maxLength: 512
+                    pattern: ^([A-Za-z0-9.-]+(:[0-9]{1,5})?/)?[a-z0-9][a-z0-9._/-]*(:[A-Za-z0-9_][A-Za-z0-9_.-]{0,127})?(@sha256:[0-9a-f]{64})?$
+                    type: string
+                  layout:
+                    description: |-
+                      layout, on member 0, migrates its database to a re-created StatefulSet. It
+                      is one of the versions in the DatabaseCluster's layouts.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
                   reboot:
                     description: reboot requires a new boot ID afterwards. The Job
                       gets it as NODEOPS_REBOOT.
@@ -1708,15 +2362,46 @@ spec:
                     maxLength: 64
                     pattern: ^v[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$
                     type: string
-                required:
-                - template
                 type: object
+                x-kubernetes-validations:
+                - message: exactly one of template, image and layout is required
+                  rule: '[has(self.template), has(self.image), has(self.layout)].exists_one(set,
+                    set)'
+                - message: version and reboot go only with template
+                  rule: has(self.template) || !has(self.version) && !self.?reboot.orValue(false)
             required:
             - type
             type: object
             x-kubernetes-validations:
-            - message: exactly one of node and pool is required
-              rule: '[has(self.node), has(self.pool)].exists_one(set, set)'
+            - message: exactly one of node, member and pool is required
+              rule: '[has(self.node), has(self.member), has(self.pool)].exists_one(set,
+                set)'
+            - fieldPath: .upgrade
+              message: upgrade.template is for a node; upgrade.image and upgrade.layout
+                are for a member
+              rule: '!has(self.upgrade) || has(self.upgrade.template) != has(self.member)'
+            - fieldPath: .member.name
+              message: upgrade.layout runs on member 0
+              rule: '!has(self.member) || !self.?upgrade.?layout.hasValue() || self.member.name.endsWith(''-0'')'
+            - fieldPath: .decommission
+              message: decommission is only for a member
+              rule: '!has(self.decommission) || has(self.member)'
+            - fieldPath: .member
+              message: drain and cycle are not for a member
+              rule: '!has(self.member) || !has(self.drain) && !has(self.cycle)'
+            - fieldPath: .hooks
+              message: hooks on a member run at BeforeStart, AfterService or OnRollback,
+                and are not of kind http
+              rule: '!has(self.member) || !has(self.hooks) || self.hooks.all(h, !has(h.http)
+                && h.at in [''BeforeStart'', ''AfterService'', ''OnRollback''])'
+            - fieldPath: .member
+              message: member is immutable
+              rule: 'has(self.member) ? has(oldSelf.member) && self.member == oldSelf.member
+                : !has(oldSelf.member)'
+            - fieldPath: .decommission
+              message: decommission is immutable
+              rule: self.?decommission.?deleteVolumes.orValue(false) == oldSelf.?decommission.?deleteVolumes.orValue(false)
+                && self.?decommission.?removeDead.orValue(false) == oldSelf.?decommission.?removeDead.orValue(false)
             - fieldPath: .targetUID
               message: targetUID cannot be used with pool
               rule: '!has(self.pool) || !has(self.targetUID) || size(self.targetUID)
@@ -1786,6 +2471,9 @@ spec:
             - fieldPath: .upgrade
               message: upgrade is required for an Upgrade, and not allowed otherwise
               rule: has(self.upgrade) == (self.type == 'Upgrade')
+            - fieldPath: .decommission
+              message: decommission is only for a Decommission
+              rule: '!has(self.decommission) || self.type == ''Decommission'''
             - fieldPath: .cycle
               message: cycle is only for a Cycle
               rule: '!has(self.cycle) || self.type == ''Cycle'''
@@ -1816,97 +2504,120 @@ spec:
                 == ''AfterService''))'
             - fieldPath: .timeouts
               message: 'timeouts takes these phases for type Drain: Validating, PreStartHooks,
-                Cordoning, PreDrainHooks, WaitingPods, RemovingLabels, Draining, Forcing,
-                DetachingVolumes, AwaitingLoadBalancer, Settling, RollingBack'
+                Cordoning, PreDrainHooks, WaitingPods, HandingOver, RemovingLabels,
+                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, AwaitingMember,
+                Settling, RollingBack, Quiescing'
               rule: '!has(self.timeouts) || self.type != ''Drain'' || self.timeouts.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Quiescing''])'
             - fieldPath: .timeouts
               message: 'timeouts takes these phases for type Join: Validating, PreStartHooks,
-                Provisioning, AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                Provisioning, AwaitingReady, Verifying, Uncordoning, Settling, RollingBack,
+                ScalingUp, AwaitingMember, Registering'
               rule: '!has(self.timeouts) || self.type != ''Join'' || self.timeouts.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
-                ''Verifying'', ''Uncordoning'', ''Settling'', ''RollingBack''])'
+                ''Verifying'', ''Uncordoning'', ''Settling'', ''RollingBack'', ''ScalingUp'',
+                ''AwaitingMember'', ''Registering''])'
             - fieldPath: .timeouts
               message: 'timeouts takes these phases for type Upgrade: Validating,
-                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
-                AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                Upgrading, AwaitingReady, Verifying, Uncordoning, AwaitingMember,
+                Settling, RollingBack, Registering, ScalingDown, Forgetting, Recreating,
+                Marking, Quiescing, Snapshotting, Restarting'
               rule: '!has(self.timeouts) || self.type != ''Upgrade'' || self.timeouts.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''Upgrading'', ''AwaitingReady'', ''Verifying'',
-                ''Uncordoning'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
+                ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Registering'', ''ScalingDown'', ''Forgetting'',
+                ''Recreating'', ''Marking'', ''Quiescing'', ''Snapshotting'', ''Restarting''])'
             - fieldPath: .timeouts
               message: 'timeouts takes these phases for type Decommission: Validating,
-                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                Terminating, DeletingNode, Settling, RollingBack'
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                PreTerminateHooks, Terminating, DeletingNode, AwaitingMember, Settling,
+                RollingBack, Leaving, ScalingDown, Forgetting'
               rule: '!has(self.timeouts) || self.type != ''Decommission'' || self.timeouts.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
-                ''DeletingNode'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
+                ''Terminating'', ''DeletingNode'', ''AwaitingMember'', ''Settling'',
+                ''RollingBack'', ''Leaving'', ''ScalingDown'', ''Forgetting''])'
             - fieldPath: .timeouts
               message: 'timeouts takes these phases for type Cycle: Validating, PreStartHooks,
                 Provisioning, AwaitingReady, Verifying, Uncordoning, SettlingReplacement,
-                Cordoning, PreDrainHooks, WaitingPods, RemovingLabels, Draining, Forcing,
-                DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks, Terminating,
-                DeletingNode, Settling, RollingBack'
+                Cordoning, PreDrainHooks, WaitingPods, HandingOver, RemovingLabels,
+                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
+                Terminating, DeletingNode, AwaitingMember, Settling, RollingBack,
+                Quiescing, Restarting'
               rule: '!has(self.timeouts) || self.type != ''Cycle'' || self.timeouts.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
                 ''Verifying'', ''Uncordoning'', ''SettlingReplacement'', ''Cordoning'',
-                ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'', ''Draining'',
-                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
-                ''Terminating'', ''DeletingNode'', ''Settling'', ''RollingBack''])'
+                ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'', ''RemovingLabels'',
+                ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
+                ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Quiescing'', ''Restarting''])'
             - fieldPath: .stuckAfter
               message: 'stuckAfter takes these phases for type Drain: Validating,
-                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Settling,
-                RollingBack'
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                AwaitingMember, Settling, RollingBack, Quiescing'
               rule: '!has(self.stuckAfter) || self.type != ''Drain'' || self.stuckAfter.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Quiescing''])'
             - fieldPath: .stuckAfter
               message: 'stuckAfter takes these phases for type Join: Validating, PreStartHooks,
-                Provisioning, AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                Provisioning, AwaitingReady, Verifying, Uncordoning, Settling, RollingBack,
+                ScalingUp, AwaitingMember, Registering'
               rule: '!has(self.stuckAfter) || self.type != ''Join'' || self.stuckAfter.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
-                ''Verifying'', ''Uncordoning'', ''Settling'', ''RollingBack''])'
+                ''Verifying'', ''Uncordoning'', ''Settling'', ''RollingBack'', ''ScalingUp'',
+                ''AwaitingMember'', ''Registering''])'
             - fieldPath: .stuckAfter
               message: 'stuckAfter takes these phases for type Upgrade: Validating,
-                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
-                AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                Upgrading, AwaitingReady, Verifying, Uncordoning, AwaitingMember,
+                Settling, RollingBack, Registering, ScalingDown, Forgetting, Recreating,
+                Marking, Quiescing, Snapshotting, Restarting'
               rule: '!has(self.stuckAfter) || self.type != ''Upgrade'' || self.stuckAfter.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''Upgrading'', ''AwaitingReady'', ''Verifying'',
-                ''Uncordoning'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
+                ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Registering'', ''ScalingDown'', ''Forgetting'',
+                ''Recreating'', ''Marking'', ''Quiescing'', ''Snapshotting'', ''Restarting''])'
             - fieldPath: .stuckAfter
               message: 'stuckAfter takes these phases for type Decommission: Validating,
-                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                Terminating, DeletingNode, Settling, RollingBack'
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                PreTerminateHooks, Terminating, DeletingNode, AwaitingMember, Settling,
+                RollingBack, Leaving, ScalingDown, Forgetting'
               rule: '!has(self.stuckAfter) || self.type != ''Decommission'' || self.stuckAfter.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
-                ''DeletingNode'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
+                ''Terminating'', ''DeletingNode'', ''AwaitingMember'', ''Settling'',
+                ''RollingBack'', ''Leaving'', ''ScalingDown'', ''Forgetting''])'
             - fieldPath: .stuckAfter
               message: 'stuckAfter takes these phases for type Cycle: Validating,
                 PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
-                SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                Terminating, DeletingNode, Settling, RollingBack'
+                SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                PreTerminateHooks, Terminating, DeletingNode, AwaitingMember, Settling,
+                RollingBack, Quiescing, Restarting'
               rule: '!has(self.stuckAfter) || self.type != ''Cycle'' || self.stuckAfter.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
                 ''Verifying'', ''Uncordoning'', ''SettlingReplacement'', ''Cordoning'',
-                ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'', ''Draining'',
-                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
-                ''Terminating'', ''DeletingNode'', ''Settling'', ''RollingBack''])'
+                ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'', ''RemovingLabels'',
+                ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
+                ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Quiescing'', ''Restarting''])'
           status:
             default:
               observedGeneration: 0
@@ -2271,10 +2982,115 @@ spec:
                     maxLength: 63
                     type: string
                 type: object
+              member:
+                description: member is the state of an operation on a member.
+                properties:
+                  adopted:
+                    description: adopted is set if the member had a Failed hold.
+                    type: boolean
+                  database:
+                    description: database is the DatabaseCluster's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  down:
+                    description: down is set if the server did not run, so that there
+                      was nothing to quiesce.
+                    type: boolean
+                  layout:
+                    description: layout is the state of a layout migration.
+                    properties:
+                      copyUID:
+                        description: copyUID is the ConfigMap that the StatefulSet
+                          is saved in.
+                        maxLength: 64
+                        type: string
+                      newService:
+                        description: newService is the one that they are to be named
+                          under.
+                        maxLength: 63
+                        type: string
+                      oldService:
+                        description: oldService is the headless Service that the members
+                          are named under.
+                        maxLength: 63
+                        type: string
+                      recreated:
+                        description: recreated is set once rackUID is the new StatefulSet's.
+                        type: boolean
+                      replicas:
+                        description: replicas is the size to return to.
+                        format: int32
+                        type: integer
+                      resumed:
+                        description: resumed is set if an earlier attempt saved that
+                          copy.
+                        type: boolean
+                    required:
+                    - newService
+                    - replicas
+                    type: object
+                  new:
+                    description: new is set if a Join adds the member to its rack.
+                    type: boolean
+                  podUID:
+                    description: podUID is the pod that is to be replaced.
+                    maxLength: 64
+                    type: string
+                  rackUID:
+                    description: rackUID is the StatefulSet's. With the ordinal, it
+                      is the member's identity.
+                    maxLength: 64
+                    type: string
+                  serverID:
+                    description: serverID is the host ID or UUID of the server that
+                      is to leave.
+                    maxLength: 64
+                    type: string
+                  snapshot:
+                    description: snapshot is the tag of the snapshot that an Upgrade
+                      takes.
+                    maxLength: 128
+                    type: string
+                required:
+                - database
+                - rackUID
+                type: object
               message:
                 description: message names what it waits for.
                 maxLength: 1024
                 type: string
+              moved:
+                description: moved are the members that were on the node, and must
+                  serve again.
+                items:
+                  description: MovedMember is a member that an operation on a node
+                    displaces.
+                  properties:
+                    database:
+                      description: database is the DatabaseCluster's name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    name:
+                      description: 'name is the pod''s: its StatefulSet''s name, a
+                        hyphen and its ordinal.'
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?-(0|[1-9][0-9]{0,8})$
+                      type: string
+                    namespace:
+                      description: namespace is the DatabaseCluster's.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - database
+                  - name
+                  - namespace
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: observedGeneration is the generation of the spec that
                   this status answers.
@@ -2345,6 +3161,46 @@ spec:
                 description: stuckAt is when it counts as stuck unless it makes progress.
                 format: date-time
                 type: string
+              switchover:
+                description: switchover is the hand-over of a primary that is under
+                  way.
+                properties:
+                  database:
+                    description: database is the DatabaseCluster's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  from:
+                    description: from is the old primary.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  namespace:
+                    description: namespace is the DatabaseCluster's.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  step:
+                    description: |-
+                      step is saved before it is taken. From Promoting on, the switchover is
+                      finished whatever else happens.
+                    enum:
+                    - Fencing
+                    - Promoting
+                    - Repointing
+                    type: string
+                  to:
+                    description: to is the new one.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - database
+                - from
+                - namespace
+                - step
+                - to
+                type: object
               target:
                 description: target is the identity that the operation is pinned to.
                 properties:
@@ -2389,6 +3245,11 @@ spec:
                     - uid
                     type: object
                 type: object
+              wantedLock:
+                description: wantedLock is a database's lock that the operation found
+                  it needs after it had started.
+                maxLength: 400
+                type: string
             type: object
         required:
         - spec
@@ -2435,6 +3296,34 @@ subjects:
   name: nodeops
   namespace: nodeops-system
 ---
+# config/rbac/database_role.yaml
+# What the controller may do in a namespace whose owner lets it in:
+#
+#   kubectl -n NAMESPACE create rolebinding nodeops --clusterrole=nodeops-database \
+#     --serviceaccount=nodeops-system:nodeops
+#
+# Never bind it to the whole cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodeops-database
+rules:
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get, list, watch, patch, create, delete] # the last two for the layout migration
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch, patch, delete]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, patch, delete]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, create, delete] # the copy of a StatefulSet that is being migrated
+---
 # config/rbac/people.yaml
 # Generated by make generate. Do not edit.
 # Sees operations, and all that kubectl nodeops reads to plan and explain them.
@@ -2444,7 +3333,7 @@ metadata:
   name: nodeops-viewer
 rules:
 - apiGroups: [nodeops.dev]
-  resources: [nodeoperationrequests, nodeoperations]
+  resources: [databaseclusters, nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [nodes, persistentvolumes, pods]
@@ -2470,7 +3359,7 @@ metadata:
   name: nodeops-operator
 rules:
 - apiGroups: [nodeops.dev]
-  resources: [nodeoperationrequests, nodeoperations]
+  resources: [databaseclusters, nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [nodes, persistentvolumes, pods]
@@ -2496,6 +3385,17 @@ rules:
   resources: [namespaces]
   resourceNames: [nodeops-system]
   verbs: [patch]
+---
+# For the owners of a namespace, by a RoleBinding. These objects name Secrets
+# and allow images, which is why an operator may only read them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodeops-owner
+rules:
+- apiGroups: [nodeops.dev]
+  resources: [databaseclusters]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 # config/rbac/role.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2578,9 +3478,8 @@ rules:
 - apiGroups:
   - nodeops.dev
   resources:
-  - nodeoperationrequests
+  - databaseclusters
   verbs:
-  - delete
   - get
   - list
   - patch
@@ -2588,11 +3487,22 @@ rules:
 - apiGroups:
   - nodeops.dev
   resources:
+  - databaseclusters/status
   - nodeoperationrequests/finalizers
   - nodeoperationrequests/status
   - nodeoperations/status
   verbs:
   - update
+- apiGroups:
+  - nodeops.dev
+  resources:
+  - nodeoperationrequests
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - nodeops.dev
   resources:

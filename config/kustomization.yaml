@@ -5,9 +5,11 @@ configurations:
 - kustomizeconfig.yaml
 resources:
 - deployment/namespace.yaml
+- crd/nodeops.dev_databaseclusters.yaml
 - crd/nodeops.dev_nodeoperationrequests.yaml
 - crd/nodeops.dev_nodeoperations.yaml
 - rbac/bindings.yaml
+- rbac/database_role.yaml
 - rbac/people.yaml
 - rbac/role.yaml
 - deployment/budget.yaml

@@ -52,6 +52,9 @@ func (a *admitter) look(ctx context.Context) (*view, error) {
 	if err := a.reviewGrants(ctx, v.operations); err != nil {
 		return nil, err
 	}
+	if err := a.grantLateLocks(ctx, v); err != nil {
+		return nil, err
+	}
 	pending = slices.DeleteFunc(pending, func(op *v1alpha1.NodeOperation) bool { return a.grants[op.UID] != nil })
 	a.surveyor.keepOnly(v.operations)
 	frozen, err := a.frozen(ctx)
@@ -71,6 +74,9 @@ func (a *admitter) look(ctx context.Context) (*view, error) {
 	}
 	a.lookAtActive(v)
 	lookAtWaiting(v, pending, requests)
+	if err := a.lookAtDatabases(ctx, v, children); err != nil {
+		return nil, err
+	}
 	v.Survey = func(op *admission.Operation) admission.Survey {
 		return a.surveyor.survey(ctx, v.operations[op.UID], a.grants[op.UID] != nil)
 	}
@@ -161,7 +167,7 @@ func (a *admitter) lookAtActive(v *view) {
 			continue
 		}
 		active := describe(op)
-		active.Locks = op.Status.Locks
+		active.Locks = a.withLateLock(op)
 		if replacement := op.Status.Replacement; replacement != nil && replacement.Name != "" {
 			active.Locks = append(slices.Clone(active.Locks), admission.NodeLock(string(replacement.Name)))
 		}

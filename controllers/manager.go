@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/database"
 	"github.com/nodeops-dev/nodeops/drivers/eviction"
 	"github.com/nodeops-dev/nodeops/drivers/job"
 	"github.com/nodeops-dev/nodeops/drivers/machine"
@@ -47,6 +48,7 @@ type Options struct {
 	MaxUnavailable int
 
 	Provider   machine.Provider
+	Databases  []database.Driver
 	HTTP       phases.HTTP
 	Prometheus phases.Prometheus
 	Metrics    *metrics.Metrics
@@ -112,7 +114,7 @@ func setUp(ctx context.Context, manager ctrl.Manager, options Options) error {
 		Cache: env.cache, Live: env.live, Controller: env.controller,
 		Admitter: admitter, Pods: pods, Evictor: evictor,
 		Jobs:     &job.Runner{Client: env.live, Namespace: options.Namespace},
-		Provider: options.Provider, HTTP: options.HTTP, Prometheus: options.Prometheus,
+		Provider: options.Provider, Databases: options.Databases, HTTP: options.HTTP, Prometheus: options.Prometheus,
 		ServerVersion: serverVersion(clientset.Discovery().RESTClient()),
 	})
 	if err != nil {
@@ -134,6 +136,9 @@ func setUp(ctx context.Context, manager ctrl.Manager, options Options) error {
 		return err
 	}
 	if err := requests.watch(manager, requestWaker); err != nil {
+		return err
+	}
+	if err := setUpDatabases(ctx, manager, env, options.Databases, operationWaker.wake); err != nil {
 		return err
 	}
 	return admitter.watch(manager)

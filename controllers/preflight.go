@@ -21,7 +21,7 @@ import (
 
 const preflightTimeout = 15 * time.Second
 
-var customResources = []string{"nodeoperations", "nodeoperationrequests"}
+var customResources = []string{"nodeoperations", "nodeoperationrequests", "databaseclusters"}
 
 // Preflight finds what would leave the controller retrying in silence, and
 // returns it as one line. It creates the namespace if that is missing.

@@ -109,10 +109,11 @@ func (a *admitter) watch(manager ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(manager).Named("admitter").WithOptions(controllerOptions(1)).
 		Watches(&v1alpha1.NodeOperation{}, pass, builder.WithPredicates(firstAttempts, updates(func(was, is *v1alpha1.NodeOperation) bool {
 			return was.Status.Phase.Finished() != is.Status.Phase.Finished() || wantsToStart(was) != wantsToStart(is) ||
-				(was.Request() == nil) != (is.Request() == nil)
+				(was.Request() == nil) != (is.Request() == nil) || was.Status.WantedLock != is.Status.WantedLock
 		}))).
 		Watches(&v1alpha1.NodeOperationRequest{}, pass, changed(requestMoved)).
 		Watches(&corev1.Node{}, pass, changed(availabilityChanged)).
+		Watches(&v1alpha1.DatabaseCluster{}, pass, changed(databaseChanged)).
 		Watches(&corev1.Namespace{}, pass).
 		Complete(a)
 }

@@ -56,7 +56,8 @@ func (g *gauges) collect(out chan<- prometheus.Metric) {
 	var ops v1alpha1.NodeOperationList
 	var requests v1alpha1.NodeOperationRequestList
 	var nodes corev1.NodeList
-	for _, list := range []client.ObjectList{&ops, &requests, &nodes} {
+	var databases v1alpha1.DatabaseClusterList
+	for _, list := range []client.ObjectList{&ops, &requests, &nodes, &databases} {
 		if g.cache.List(ctx, list, client.UnsafeDisableDeepCopy) != nil {
 			return
 		}
@@ -64,6 +65,7 @@ func (g *gauges) collect(out chan<- prometheus.Metric) {
 	g.collectOperations(out, ops.Items)
 	g.failures.collect(out, ops.Items, g.clock.Now())
 	collectRequests(out, requests.Items, ops.Items, g.clock.Now())
+	collectDatabases(out, databases.Items)
 	for i := range nodes.Items {
 		if hold, isHeld := marks.HoldOf(&nodes.Items[i]); isHeld {
 			collectHold(out, nodes.Items[i].Name, hold)

@@ -24,9 +24,10 @@ const withdrawn fsm.Event = "Withdrawn"
 // plan is what sets one table apart from the others.
 type plan struct {
 	name string
-	// For and applies say which specs the table is for.
-	For     v1alpha1.OperationType
-	applies func(*v1alpha1.NodeOperationSpec) bool
+	// For, onMember and applies say which specs the table is for.
+	For      v1alpha1.OperationType
+	onMember bool
+	applies  func(*v1alpha1.NodeOperationSpec) bool
 
 	// validate runs in Validating, which also has the edges in shortcuts.
 	validate  handler
@@ -65,7 +66,7 @@ func (h *handlers) compose(p plan) (*Table, error) {
 	}
 
 	return fsm.NewTable(p.name, append(rows, row{
-		Phase: v1alpha1.PhaseRollingBack, Run: rollBack(append(p.undo, h.withdrawJobs, h.runRollbackHooks)),
+		Phase: v1alpha1.PhaseRollingBack, Run: rollBack(slices.Concat([]undoStep{h.endSwitchover}, p.undo, []undoStep{h.withdrawJobs, h.runRollbackHooks})),
 		Timeout: 20 * time.Minute, Requeue: poll,
 		Doc: "Undoes what the operation did, and lists what it could not. Past the point of no return, leaves a hold.",
 		On:  edges{fsm.Failed: v1alpha1.PhaseFailed, fsm.TimedOut: v1alpha1.PhaseFailed, withdrawn: v1alpha1.PhaseCancelled},
@@ -81,20 +82,22 @@ type Tables []Entry
 // Entry is a table, and the type of operation that it is for.
 type Entry struct {
 	*Table
-	Type    v1alpha1.OperationType
-	applies func(*v1alpha1.NodeOperationSpec) bool
+	Type v1alpha1.OperationType
+	// OnMember is set if its target is a database's member, and not a node.
+	OnMember bool
+	applies  func(*v1alpha1.NodeOperationSpec) bool
 }
 
 // NewTables builds and checks the tables. To only read them, pass a zero Deps.
 func NewTables(deps Deps) (Tables, error) {
-	h := &handlers{deps}
+	h := &handlers{Deps: deps}
 	var tables Tables
-	for _, p := range h.nodePlans() {
+	for _, p := range slices.Concat(h.nodePlans(), h.memberPlans()) {
 		table, err := h.compose(p)
 		if err != nil {
 			return nil, err
 		}
-		tables = append(tables, Entry{Table: table, Type: p.For, applies: p.applies})
+		tables = append(tables, Entry{Table: table, Type: p.For, OnMember: p.onMember, applies: p.applies})
 	}
 	return tables, nil
 }
@@ -102,7 +105,7 @@ func NewTables(deps Deps) (Tables, error) {
 // For returns the first table that applies to the spec, or nil.
 func (t Tables) For(spec *v1alpha1.NodeOperationSpec) *Table {
 	for _, entry := range t {
-		if entry.Type == spec.Type && (entry.applies == nil || entry.applies(spec)) {
+		if entry.Type == spec.Type && entry.OnMember == (spec.Member != nil) && (entry.applies == nil || entry.applies(spec)) {
 			return entry.Table
 		}
 	}

@@ -8,12 +8,14 @@ package phases
 
 import (
 	"context"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/database"
 	"github.com/nodeops-dev/nodeops/drivers/eviction"
 	"github.com/nodeops-dev/nodeops/drivers/job"
 	"github.com/nodeops-dev/nodeops/drivers/machine"
@@ -22,7 +24,7 @@ import (
 
 // Deps is the world as the handlers see it.
 type Deps struct {
-	// Cache reads Nodes, budgets, PersistentVolumes and VolumeAttachments. It may
+	// Cache reads our own kinds, Nodes, budgets, PersistentVolumes and VolumeAttachments. It may
 	// lag, and must have the indexes of internal/index.
 	Cache client.Reader
 	// Live reads through no cache, and makes every write.
@@ -32,6 +34,7 @@ type Deps struct {
 	Pods       Pods
 	Evictor    Evictor
 	Provider   machine.Provider
+	Databases  []database.Driver
 	Jobs       *job.Runner
 	HTTP       HTTP
 	Prometheus Prometheus
@@ -72,4 +75,8 @@ type Prometheus interface {
 }
 
 // handlers has a method for each phase.
-type handlers struct{ Deps }
+type handlers struct {
+	Deps
+	// fenced holds, by operation, the connections of a switchover between its fence and its promotion.
+	fenced sync.Map
+}

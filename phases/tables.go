@@ -20,7 +20,7 @@ func (h *handlers) nodePlans() []plan {
 	return []plan{{
 		name: "Drain", For: v1alpha1.Drain,
 		validate: h.validate(h.pinTarget),
-		phases:   slices.Concat(h.evacuate(), h.keepingEmpty(h.settle())),
+		phases:   slices.Concat(h.evacuate(), h.keepingEmpty(h.awaitDatabases()), h.keepingEmpty(h.settle())),
 		finish:   h.holdDrained,
 		undo:     []undoStep{h.restoreLabels, h.restoreTarget},
 	}, {
@@ -33,23 +33,23 @@ func (h *handlers) nodePlans() []plan {
 		name: "Upgrade", For: v1alpha1.Upgrade,
 		validate:  h.skipIfUpToDate(h.validate(h.pinTarget, h.checkNotLeaving, h.checkUpgrade)),
 		shortcuts: edges{upToDate: v1alpha1.PhaseSucceeded, recovered: v1alpha1.PhaseAwaitingReady},
-		phases:    slices.Concat(h.evacuate(), h.upgrade(), h.admit(), h.settle()),
+		phases:    slices.Concat(h.evacuate(), h.upgrade(), h.admit(), h.awaitDatabases(), h.settle()),
 		undo:      []undoStep{h.restoreLabels, h.restoreTarget},
 	}, {
 		name: "Decommission", For: v1alpha1.Decommission,
 		validate: h.validate(h.pinTarget, h.checkRemovable, h.checkProvider),
-		phases:   slices.Concat(h.evacuate(), h.remove(), h.settle()),
+		phases:   slices.Concat(h.evacuate(), h.remove(), h.awaitDatabases(), h.settle()),
 		undo:     []undoStep{h.restoreLabels, h.restoreTarget, h.revertMachines},
 	}, {
 		name: "Cycle", For: v1alpha1.Cycle, applies: surges,
 		validate: h.validate(h.pinTarget, h.checkNotLeaving, h.checkRemovable, h.checkProvider),
-		phases:   slices.Concat(h.provision(), h.admit(), h.settleReplacement(), h.evacuate(), h.remove(), h.settle()),
+		phases:   slices.Concat(h.provision(), h.admit(), h.settleReplacement(), h.evacuate(), h.remove(), h.awaitDatabases(), h.settle()),
 		finish:   h.unshieldReplacement,
 		undo:     []undoStep{h.restoreLabels, h.restoreTarget, h.revertMachines},
 	}, {
 		name: "Cycle without surge", For: v1alpha1.Cycle,
 		validate: h.validate(h.pinTarget, h.checkNotLeaving, h.checkRemovable, h.checkProvider),
-		phases:   slices.Concat(h.evacuate(), h.remove(), h.provision(), h.admit(), h.settle()),
+		phases:   slices.Concat(h.evacuate(), h.remove(), h.provision(), h.admit(), h.awaitDatabases(), h.settle()),
 		finish:   h.unshieldReplacement,
 		undo:     []undoStep{h.restoreLabels, h.restoreTarget, h.revertMachines},
 	}}
@@ -67,7 +67,9 @@ func (h *handlers) evacuate() []row {
 			Phase: v1alpha1.PhaseWaitingPods, Run: h.evacuating(h.awaitChosenPods), When: h.hasChosenPods,
 			Timeout: 3 * time.Hour, Requeue: watched, Pausable: true,
 			Doc: "Waits for the pods that a Wait rule or do-not-disrupt protects, if there are any.",
-		}, {
+		},
+		h.clearDatabases(),
+		{
 			Phase: v1alpha1.PhaseRemovingLabels, Run: h.evacuating(h.removeLabels), When: removesLabels,
 			Timeout: brief, Requeue: watched, Pausable: true,
 			Doc: "Takes `removeLabels` off the pods, if that is set.",

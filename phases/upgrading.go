@@ -180,6 +180,9 @@ func (op *Operation) upgradeOrder() job.Order {
 
 func (op *Operation) jobOrder(template v1alpha1.ObjectName, node string) job.Order {
 	order := job.Order{Operation: op.Name, OperationUID: op.UID, Template: template, Node: node}
+	if member := op.Spec.Member; member != nil {
+		order.MemberNamespace, order.Member = string(member.Namespace), member.Name
+	}
 	if upgrade := op.Spec.Upgrade; upgrade != nil {
 		order.Version, order.Reboot = upgrade.Version, upgrade.Reboot
 	}

@@ -134,6 +134,8 @@ type PhaseEntry struct {
 
 // Record is what an operation's handlers have found out or resolved to do.
 type Record struct {
+	DatabaseRecord `json:",inline"`
+
 	// blockers are what the operation waits for, most serious first.
 	// +optional
 	// +listType=atomic

@@ -67,7 +67,14 @@ func (t OperationType) Removes() bool { return t == Decommission || t == Cycle }
 // ---
 // Transition rules sit here and not on the fields, where they would miss a
 // field's addition and removal.
-// +kubebuilder:validation:XValidation:rule="[has(self.node), has(self.pool)].exists_one(set, set)",message="exactly one of node and pool is required"
+// +kubebuilder:validation:XValidation:rule="[has(self.node), has(self.member), has(self.pool)].exists_one(set, set)",message="exactly one of node, member and pool is required"
+// +kubebuilder:validation:XValidation:rule="!has(self.upgrade) || has(self.upgrade.template) != has(self.member)",message="upgrade.template is for a node; upgrade.image and upgrade.layout are for a member",fieldPath=".upgrade"
+// +kubebuilder:validation:XValidation:rule="!has(self.member) || !self.?upgrade.?layout.hasValue() || self.member.name.endsWith('-0')",message="upgrade.layout runs on member 0",fieldPath=".member.name"
+// +kubebuilder:validation:XValidation:rule="!has(self.decommission) || has(self.member)",message="decommission is only for a member",fieldPath=".decommission"
+// +kubebuilder:validation:XValidation:rule="!has(self.member) || !has(self.drain) && !has(self.cycle)",message="drain and cycle are not for a member",fieldPath=".member"
+// +kubebuilder:validation:XValidation:rule="!has(self.member) || !has(self.hooks) || self.hooks.all(h, !has(h.http) && h.at in ['BeforeStart', 'AfterService', 'OnRollback'])",message="hooks on a member run at BeforeStart, AfterService or OnRollback, and are not of kind http",fieldPath=".hooks"
+// +kubebuilder:validation:XValidation:rule="has(self.member) ? has(oldSelf.member) && self.member == oldSelf.member : !has(oldSelf.member)",message="member is immutable",fieldPath=".member"
+// +kubebuilder:validation:XValidation:rule="self.?decommission.?deleteVolumes.orValue(false) == oldSelf.?decommission.?deleteVolumes.orValue(false) && self.?decommission.?removeDead.orValue(false) == oldSelf.?decommission.?removeDead.orValue(false)",message="decommission is immutable",fieldPath=".decommission"
 // +kubebuilder:validation:XValidation:rule="!has(self.pool) || !has(self.targetUID) || size(self.targetUID) == 0",message="targetUID cannot be used with pool",fieldPath=".targetUID"
 // +kubebuilder:validation:XValidation:rule="self.type == oldSelf.type",message="type is immutable",fieldPath=".type"
 // +kubebuilder:validation:XValidation:rule="has(self.node) ? has(oldSelf.node) && self.node == oldSelf.node : !has(oldSelf.node)",message="node is immutable",fieldPath=".node"
@@ -91,8 +98,12 @@ type NodeOperationSpec struct {
 	// +optional
 	Node ObjectName `json:"node,omitempty"`
 
-	// targetUID, if set, must be the target's UID. It keeps the operation off a
-	// namesake. A request sets it.
+	// member is the member of a DatabaseCluster to work on.
+	// +optional
+	Member *MemberReference `json:"member,omitempty"`
+
+	// targetUID, if set, must be the target's UID, or for a member its
+	// StatefulSet's. It keeps the operation off a namesake. A request sets it.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Type=string
@@ -124,6 +135,7 @@ type NodeOperationSpec struct {
 // OperationTemplate is an operation without a target.
 // +kubebuilder:validation:XValidation:rule="!has(self.pool) || self.type == 'Join'",message="pool is only for a Join",fieldPath=".pool"
 // +kubebuilder:validation:XValidation:rule="has(self.upgrade) == (self.type == 'Upgrade')",message="upgrade is required for an Upgrade, and not allowed otherwise",fieldPath=".upgrade"
+// +kubebuilder:validation:XValidation:rule="!has(self.decommission) || self.type == 'Decommission'",message="decommission is only for a Decommission",fieldPath=".decommission"
 // +kubebuilder:validation:XValidation:rule="!has(self.cycle) || self.type == 'Cycle'",message="cycle is only for a Cycle",fieldPath=".cycle"
 // +kubebuilder:validation:XValidation:rule="!has(self.drain) || self.type != 'Join'",message="drain is not for a Join",fieldPath=".drain"
 // +kubebuilder:validation:XValidation:rule="self.?drain.?localVolumes.orValue('Block') == 'Block' || self.type in ['Decommission', 'Cycle']",message="drain.localVolumes: Discard is only for a Decommission or a Cycle",fieldPath=".drain.localVolumes"
@@ -164,6 +176,10 @@ type OperationTemplate struct {
 	// +optional
 	Cycle *CycleSpec `json:"cycle,omitempty"`
 
+	// decommission says what the Decommission of a member may destroy.
+	// +optional
+	Decommission *DecommissionSpec `json:"decommission,omitempty"`
+
 	// hooks are checks and actions at fixed points. Those at one point run in
 	// order, and the operation goes on once each has passed.
 	// +optional
@@ -174,9 +190,12 @@ type OperationTemplate struct {
 }
 
 // UpgradeSpec says what an Upgrade runs, and what proves that it worked.
+// +kubebuilder:validation:XValidation:rule="[has(self.template), has(self.image), has(self.layout)].exists_one(set, set)",message="exactly one of template, image and layout is required"
+// +kubebuilder:validation:XValidation:rule="has(self.template) || !has(self.version) && !self.?reboot.orValue(false)",message="version and reboot go only with template"
 type UpgradeSpec struct {
 	// template names a PodTemplate in the controller's namespace. It is run once, as a Job on the node.
-	Template ObjectName `json:"template"`
+	// +optional
+	Template ObjectName `json:"template,omitempty"`
 
 	// version is what the kubelet must report afterwards; a vendor's suffix is
 	// allowed. The Job gets it as NODEOPS_VERSION. A node that already has it is
@@ -189,6 +208,20 @@ type UpgradeSpec struct {
 	// reboot requires a new boot ID afterwards. The Job gets it as NODEOPS_REBOOT.
 	// +optional
 	Reboot bool `json:"reboot,omitempty"`
+
+	// image is what a member's database container is to run. Only its tag and
+	// digest may differ, unless the DatabaseCluster lists its repository.
+	// +optional
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:Pattern=`^([A-Za-z0-9.-]+(:[0-9]{1,5})?/)?[a-z0-9][a-z0-9._/-]*(:[A-Za-z0-9_][A-Za-z0-9_.-]{0,127})?(@sha256:[0-9a-f]{64})?$`
+	Image string `json:"image,omitempty"`
+
+	// layout, on member 0, migrates its database to a re-created StatefulSet. It
+	// is one of the versions in the DatabaseCluster's layouts.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
+	Layout int32 `json:"layout,omitempty"`
 }
 
 // CycleSpec says in which order a Cycle works.
@@ -199,8 +232,11 @@ type CycleSpec struct {
 	Surge *bool `json:"surge,omitempty"`
 }
 
-// TargetName returns the target as the TARGET column shows it.
+// TargetName returns the target as people write it.
 func (s *NodeOperationSpec) TargetName() string {
+	if s.Member != nil {
+		return s.Member.String()
+	}
 	if s.Node != "" {
 		return string(s.Node)
 	}

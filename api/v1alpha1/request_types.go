@@ -50,7 +50,14 @@ type NodeOperationRequestList struct {
 }
 
 // NodeOperationRequestSpec is a fleet, an operation and limits.
-// +kubebuilder:validation:XValidation:rule="[has(self.nodeSelector), has(self.nodes), has(self.count)].exists_one(set, set)",message="exactly one of nodeSelector, nodes and count is required"
+// +kubebuilder:validation:XValidation:rule="[has(self.nodeSelector), has(self.nodes), has(self.count), has(self.database)].exists_one(set, set)",message="exactly one of nodeSelector, nodes, count and database is required"
+// +kubebuilder:validation:XValidation:rule="!has(self.database) || has(self.database.replicas) == (self.template.type in ['Join', 'Decommission'])",message="database.rack and database.replicas are required for a Join or a Decommission, and replicas is not allowed otherwise",fieldPath=".database.replicas"
+// +kubebuilder:validation:XValidation:rule="!has(self.database) || !has(self.groupBy) && !has(self.maxUnavailable) && !self.?steerPods.orValue(false)",message="groupBy, maxUnavailable and steerPods cannot be used with database",fieldPath=".database"
+// +kubebuilder:validation:XValidation:rule="!has(self.template.upgrade) || has(self.template.upgrade.template) != has(self.database)",message="template.upgrade.template is for nodes; image and layout are for a database",fieldPath=".template.upgrade"
+// +kubebuilder:validation:XValidation:rule="!has(self.template.decommission) || has(self.database)",message="template.decommission is only for a database",fieldPath=".template.decommission"
+// +kubebuilder:validation:XValidation:rule="!has(self.database) || !has(self.template.drain) && !has(self.template.cycle)",message="template.drain and template.cycle are not for a database",fieldPath=".template"
+// +kubebuilder:validation:XValidation:rule="!has(self.database) || !has(self.template.hooks) || self.template.hooks.all(h, !has(h.http) && h.at in ['BeforeStart', 'AfterService', 'OnRollback'])",message="hooks on a member run at BeforeStart, AfterService or OnRollback, and are not of kind http",fieldPath=".template.hooks"
+// +kubebuilder:validation:XValidation:rule="has(self.database) ? has(oldSelf.database) && self.database == oldSelf.database : !has(oldSelf.database)",message="database is immutable",fieldPath=".database"
 // +kubebuilder:validation:XValidation:rule="has(self.count) == has(self.template.pool)",message="count and template.pool go together",fieldPath=".count"
 // +kubebuilder:validation:XValidation:rule="!has(self.nodeSelector) || has(self.nodeSelector.matchLabels) && size(self.nodeSelector.matchLabels) > 0 || has(self.nodeSelector.matchExpressions) && size(self.nodeSelector.matchExpressions) > 0",message="nodeSelector is empty, and would select every node",fieldPath=".nodeSelector"
 // +kubebuilder:validation:XValidation:rule="!self.?skipMissing.orValue(false) || has(self.nodes)",message="skipMissing is only for nodes",fieldPath=".skipMissing"
@@ -86,6 +93,11 @@ type NodeOperationRequestSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=10000
 	Count int32 `json:"count,omitempty"`
+
+	// database chooses the members of a DatabaseCluster. They go one at a time,
+	// highest ordinal first, and the primary last.
+	// +optional
+	Database *DatabaseTarget `json:"database,omitempty"`
 
 	// template is the operation to run on each target.
 	Template OperationTemplate `json:"template"`

@@ -20,6 +20,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/nodeops-dev/nodeops/controllers"
+	"github.com/nodeops-dev/nodeops/drivers/database"
 	"github.com/nodeops-dev/nodeops/drivers/hook"
 	"github.com/nodeops-dev/nodeops/metrics"
 )
@@ -38,6 +39,7 @@ type settings struct {
 
 	provider  string
 	providers map[string]newProvider
+	databases []database.Driver
 
 	http          hook.HTTP
 	prometheus    hook.Prometheus
@@ -48,7 +50,7 @@ type settings struct {
 
 func newSettings(flags *flag.FlagSet) *settings {
 	// An error from the API server is no bug of ours, and needs no stack trace.
-	s := &settings{providers: providers(flags), zap: zap.Options{StacktraceLevel: zapcore.DPanicLevel}}
+	s := &settings{providers: providers(flags), databases: databases(flags), zap: zap.Options{StacktraceLevel: zapcore.DPanicLevel}}
 	flags.BoolVar(&s.version, "version", false, "Print the version, and exit.")
 	flags.StringVar(&s.namespace, "namespace", "nodeops-system", "Namespace of the lease, the locks, the PodTemplates and their Jobs. It is created if missing.")
 	flags.BoolVar(&s.leaderElect, "leader-elect", true, "Act only while holding the lease, so that several replicas can run.")
@@ -111,7 +113,7 @@ func (s *settings) controllerOptions(ctx context.Context, config *rest.Config) (
 	return controllers.Options{
 		Namespace: s.namespace, PodName: podName(),
 		MaxActiveOperations: s.maxActive, MaxUnavailable: s.maxUnavailable,
-		Provider: provider, HTTP: &s.http, Prometheus: &s.prometheus, Metrics: metrics.New(),
+		Provider: provider, Databases: s.databases, HTTP: &s.http, Prometheus: &s.prometheus, Metrics: metrics.New(),
 	}, nil
 }
 

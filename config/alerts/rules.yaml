@@ -80,6 +80,19 @@ groups:
         It names the limit or the node that holds it: kubectl get nodeoperationrequest {{ $labels.request }} -o wide
       runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsrequestblocked
 
+  # The reason is left out of the labels: it changes as a member restarts, and would restart the wait.
+  - alert: NodeopsDatabaseUnhealthy
+    expr: max by (cluster, namespace, database) (nodeops_database_healthy) == 0
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: >-
+        Database {{ $labels.database }} is not healthy
+        {{- with printf "nodeops_database_healthy{cluster=%q,database=%q} == 0" $labels.cluster $labels.database | query }}: {{ . | first | label "reason" }}{{ end }}
+      description: Operations on its members, and on their nodes, wait. kubectl get databaseclusters -A -o wide names the member.
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/databases.md#nodeopsdatabaseunhealthy
+
   # A controller whose cache has not synced exports no gauges, and so counts as absent.
   - alert: NodeopsControllerAbsent
     expr: absent(nodeops_operations)

@@ -126,6 +126,42 @@ spec:
                 maximum: 10000
                 minimum: 1
                 type: integer
+              database:
+                description: |-
+                  database chooses the members of a DatabaseCluster. They go one at a time,
+                  highest ordinal first, and the primary last.
+                properties:
+                  name:
+                    description: name is the DatabaseCluster's.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  namespace:
+                    description: namespace is the DatabaseCluster's.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  rack:
+                    description: rack is one of its StatefulSets. Without it, every
+                      rack is chosen.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  replicas:
+                    description: replicas is the size that a Join or a Decommission
+                      brings the rack to.
+                    format: int32
+                    maximum: 200
+                    minimum: 0
+                    type: integer
+                required:
+                - name
+                - namespace
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .replicas
+                  message: replicas needs rack
+                  rule: '!has(self.replicas) || has(self.rack)'
               groupBy:
                 description: |-
                   groupBy is a node label, such as topology.kubernetes.io/zone, whose values
@@ -259,6 +295,21 @@ spec:
                         description: |-
                           surge, the default, brings the replacement into service before the old
                           node is drained. With false, the old machine is terminated first.
+                        type: boolean
+                    type: object
+                  decommission:
+                    description: decommission says what the Decommission of a member
+                      may destroy.
+                    properties:
+                      deleteVolumes:
+                        description: |-
+                          deleteVolumes deletes the member's volume claims once it has left. Without
+                          it they are kept, whatever the StatefulSet's retention policy says.
+                        type: boolean
+                      removeDead:
+                        description: |-
+                          removeDead removes a member that does not answer, through a live peer.
+                          Data that only it held is lost.
                         type: boolean
                     type: object
                   drain:
@@ -627,6 +678,21 @@ spec:
                     description: upgrade says what an Upgrade runs, and what proves
                       that it worked.
                     properties:
+                      image:
+                        description: |-
+                          image is what a member's database container is to run. Only its tag and
+                          digest may differ, unless the DatabaseCluster lists its repository.
+                        maxLength: 512
+                        pattern: ^([A-Za-z0-9.-]+(:[0-9]{1,5})?/)?[a-z0-9][a-z0-9._/-]*(:[A-Za-z0-9_][A-Za-z0-9_.-]{0,127})?(@sha256:[0-9a-f]{64})?$
+                        type: string
+                      layout:
+                        description: |-
+                          layout, on member 0, migrates its database to a re-created StatefulSet. It
+                          is one of the versions in the DatabaseCluster's layouts.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
                       reboot:
                         description: reboot requires a new boot ID afterwards. The
                           Job gets it as NODEOPS_REBOOT.
@@ -645,9 +711,13 @@ spec:
                         maxLength: 64
                         pattern: ^v[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$
                         type: string
-                    required:
-                    - template
                     type: object
+                    x-kubernetes-validations:
+                    - message: exactly one of template, image and layout is required
+                      rule: '[has(self.template), has(self.image), has(self.layout)].exists_one(set,
+                        set)'
+                    - message: version and reboot go only with template
+                      rule: has(self.template) || !has(self.version) && !self.?reboot.orValue(false)
                 required:
                 - type
                 type: object
@@ -658,6 +728,9 @@ spec:
                 - fieldPath: .upgrade
                   message: upgrade is required for an Upgrade, and not allowed otherwise
                   rule: has(self.upgrade) == (self.type == 'Upgrade')
+                - fieldPath: .decommission
+                  message: decommission is only for a Decommission
+                  rule: '!has(self.decommission) || self.type == ''Decommission'''
                 - fieldPath: .cycle
                   message: cycle is only for a Cycle
                   rule: '!has(self.cycle) || self.type == ''Cycle'''
@@ -690,109 +763,125 @@ spec:
                     h.at == ''AfterService''))'
                 - fieldPath: .timeouts
                   message: 'timeouts takes these phases for type Drain: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Settling,
-                    RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    AwaitingMember, Settling, RollingBack, Quiescing'
                   rule: '!has(self.timeouts) || self.type != ''Drain'' || self.timeouts.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
-                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Settling'',
-                    ''RollingBack''])'
+                    ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                    ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''AwaitingMember'',
+                    ''Settling'', ''RollingBack'', ''Quiescing''])'
                 - fieldPath: .timeouts
                   message: 'timeouts takes these phases for type Join: Validating,
                     PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
-                    Settling, RollingBack'
+                    Settling, RollingBack, ScalingUp, AwaitingMember, Registering'
                   rule: '!has(self.timeouts) || self.type != ''Join'' || self.timeouts.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
                     ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
-                    ''RollingBack''])'
+                    ''RollingBack'', ''ScalingUp'', ''AwaitingMember'', ''Registering''])'
                 - fieldPath: .timeouts
                   message: 'timeouts takes these phases for type Upgrade: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
-                    AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    Upgrading, AwaitingReady, Verifying, Uncordoning, AwaitingMember,
+                    Settling, RollingBack, Registering, ScalingDown, Forgetting, Recreating,
+                    Marking, Quiescing, Snapshotting, Restarting'
                   rule: '!has(self.timeouts) || self.type != ''Upgrade'' || self.timeouts.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
-                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
-                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
-                    ''RollingBack''])'
+                    ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                    ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
+                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''AwaitingMember'',
+                    ''Settling'', ''RollingBack'', ''Registering'', ''ScalingDown'',
+                    ''Forgetting'', ''Recreating'', ''Marking'', ''Quiescing'', ''Snapshotting'',
+                    ''Restarting''])'
                 - fieldPath: .timeouts
                   message: 'timeouts takes these phases for type Decommission: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                    Terminating, DeletingNode, Settling, RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    PreTerminateHooks, Terminating, DeletingNode, AwaitingMember,
+                    Settling, RollingBack, Leaving, ScalingDown, Forgetting'
                   rule: '!has(self.timeouts) || self.type != ''Decommission'' || self.timeouts.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
-                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
-                    ''Terminating'', ''DeletingNode'', ''Settling'', ''RollingBack''])'
+                    ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                    ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
+                    ''Terminating'', ''DeletingNode'', ''AwaitingMember'', ''Settling'',
+                    ''RollingBack'', ''Leaving'', ''ScalingDown'', ''Forgetting''])'
                 - fieldPath: .timeouts
                   message: 'timeouts takes these phases for type Cycle: Validating,
                     PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
-                    SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                    Terminating, DeletingNode, Settling, RollingBack'
+                    SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    PreTerminateHooks, Terminating, DeletingNode, AwaitingMember,
+                    Settling, RollingBack, Quiescing, Restarting'
                   rule: '!has(self.timeouts) || self.type != ''Cycle'' || self.timeouts.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
                     ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''SettlingReplacement'',
-                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'',
-                    ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
-                    ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''Settling'',
-                    ''RollingBack''])'
+                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'',
+                    ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                    ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                    ''DeletingNode'', ''AwaitingMember'', ''Settling'', ''RollingBack'',
+                    ''Quiescing'', ''Restarting''])'
                 - fieldPath: .stuckAfter
                   message: 'stuckAfter takes these phases for type Drain: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Settling,
-                    RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    AwaitingMember, Settling, RollingBack, Quiescing'
                   rule: '!has(self.stuckAfter) || self.type != ''Drain'' || self.stuckAfter.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
-                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Settling'',
-                    ''RollingBack''])'
+                    ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                    ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''AwaitingMember'',
+                    ''Settling'', ''RollingBack'', ''Quiescing''])'
                 - fieldPath: .stuckAfter
                   message: 'stuckAfter takes these phases for type Join: Validating,
                     PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
-                    Settling, RollingBack'
+                    Settling, RollingBack, ScalingUp, AwaitingMember, Registering'
                   rule: '!has(self.stuckAfter) || self.type != ''Join'' || self.stuckAfter.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
                     ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
-                    ''RollingBack''])'
+                    ''RollingBack'', ''ScalingUp'', ''AwaitingMember'', ''Registering''])'
                 - fieldPath: .stuckAfter
                   message: 'stuckAfter takes these phases for type Upgrade: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
-                    AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    Upgrading, AwaitingReady, Verifying, Uncordoning, AwaitingMember,
+                    Settling, RollingBack, Registering, ScalingDown, Forgetting, Recreating,
+                    Marking, Quiescing, Snapshotting, Restarting'
                   rule: '!has(self.stuckAfter) || self.type != ''Upgrade'' || self.stuckAfter.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                    ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'',
-                    ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
-                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
-                    ''RollingBack''])'
+                    ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                    ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
+                    ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''AwaitingMember'',
+                    ''Settling'', ''RollingBack'', ''Registering'', ''ScalingDown'',
+                    ''Forgetting'', ''Recreating'', ''Marking'', ''Quiescing'', ''Snapshotting'',
+                    ''Restarting''])'
                 - fieldPath: .stuckAfter
                   message: 'stuckAfter takes these phases for type Decommission: Validating,
-                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                    Terminating, DeletingNode, Settling, RollingBack'
+                    PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    PreTerminateHooks, Terminating, DeletingNode, AwaitingMember,
+                    Settling, RollingBack, Leaving, ScalingDown, Forgetting'
                   rule: '!has(self.stuckAfter) || self.type != ''Decommission'' ||
                     self.stuckAfter.all(phase, phase in [''Validating'', ''PreStartHooks'',
-                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'',
-                    ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
-                    ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''Settling'',
-                    ''RollingBack''])'
+                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'',
+                    ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                    ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                    ''DeletingNode'', ''AwaitingMember'', ''Settling'', ''RollingBack'',
+                    ''Leaving'', ''ScalingDown'', ''Forgetting''])'
                 - fieldPath: .stuckAfter
                   message: 'stuckAfter takes these phases for type Cycle: Validating,
                     PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
-                    SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                    Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                    Terminating, DeletingNode, Settling, RollingBack'
+                    SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                    RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                    PreTerminateHooks, Terminating, DeletingNode, AwaitingMember,
+                    Settling, RollingBack, Quiescing, Restarting'
                   rule: '!has(self.stuckAfter) || self.type != ''Cycle'' || self.stuckAfter.all(phase,
                     phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
                     ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''SettlingReplacement'',
-                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'',
-                    ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
-                    ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''Settling'',
-                    ''RollingBack''])'
+                    ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'',
+                    ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                    ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                    ''DeletingNode'', ''AwaitingMember'', ''Settling'', ''RollingBack'',
+                    ''Quiescing'', ''Restarting''])'
               ttlSecondsAfterFinished:
                 description: |-
                   ttlSecondsAfterFinished deletes the request and its operations this long
@@ -841,9 +930,38 @@ spec:
             - template
             type: object
             x-kubernetes-validations:
-            - message: exactly one of nodeSelector, nodes and count is required
-              rule: '[has(self.nodeSelector), has(self.nodes), has(self.count)].exists_one(set,
+            - message: exactly one of nodeSelector, nodes, count and database is required
+              rule: '[has(self.nodeSelector), has(self.nodes), has(self.count), has(self.database)].exists_one(set,
                 set)'
+            - fieldPath: .database.replicas
+              message: database.rack and database.replicas are required for a Join
+                or a Decommission, and replicas is not allowed otherwise
+              rule: '!has(self.database) || has(self.database.replicas) == (self.template.type
+                in [''Join'', ''Decommission''])'
+            - fieldPath: .database
+              message: groupBy, maxUnavailable and steerPods cannot be used with database
+              rule: '!has(self.database) || !has(self.groupBy) && !has(self.maxUnavailable)
+                && !self.?steerPods.orValue(false)'
+            - fieldPath: .template.upgrade
+              message: template.upgrade.template is for nodes; image and layout are
+                for a database
+              rule: '!has(self.template.upgrade) || has(self.template.upgrade.template)
+                != has(self.database)'
+            - fieldPath: .template.decommission
+              message: template.decommission is only for a database
+              rule: '!has(self.template.decommission) || has(self.database)'
+            - fieldPath: .template
+              message: template.drain and template.cycle are not for a database
+              rule: '!has(self.database) || !has(self.template.drain) && !has(self.template.cycle)'
+            - fieldPath: .template.hooks
+              message: hooks on a member run at BeforeStart, AfterService or OnRollback,
+                and are not of kind http
+              rule: '!has(self.database) || !has(self.template.hooks) || self.template.hooks.all(h,
+                !has(h.http) && h.at in [''BeforeStart'', ''AfterService'', ''OnRollback''])'
+            - fieldPath: .database
+              message: database is immutable
+              rule: 'has(self.database) ? has(oldSelf.database) && self.database ==
+                oldSelf.database : !has(oldSelf.database)'
             - fieldPath: .count
               message: count and template.pool go together
               rule: has(self.count) == has(self.template.pool)

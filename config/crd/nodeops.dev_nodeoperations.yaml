@@ -90,6 +90,21 @@ spec:
                       node is drained. With false, the old machine is terminated first.
                     type: boolean
                 type: object
+              decommission:
+                description: decommission says what the Decommission of a member may
+                  destroy.
+                properties:
+                  deleteVolumes:
+                    description: |-
+                      deleteVolumes deletes the member's volume claims once it has left. Without
+                      it they are kept, whatever the StatefulSet's retention policy says.
+                    type: boolean
+                  removeDead:
+                    description: |-
+                      removeDead removes a member that does not answer, through a live peer.
+                      Data that only it held is lost.
+                    type: boolean
+                type: object
               drain:
                 description: drain says how pods leave the node.
                 properties:
@@ -392,6 +407,24 @@ spec:
                 x-kubernetes-validations:
                 - message: each hook needs a name of its own
                   rule: self.all(a, self.exists_one(b, a.name == b.name))
+              member:
+                description: member is the member of a DatabaseCluster to work on.
+                properties:
+                  name:
+                    description: 'name is the pod''s: its StatefulSet''s name, a hyphen
+                      and its ordinal.'
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?-(0|[1-9][0-9]{0,8})$
+                    type: string
+                  namespace:
+                    description: namespace is the DatabaseCluster's.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
               node:
                 description: node is the name of the Node to work on.
                 maxLength: 253
@@ -435,8 +468,8 @@ spec:
                 type: object
               targetUID:
                 description: |-
-                  targetUID, if set, must be the target's UID. It keeps the operation off a
-                  namesake. A request sets it.
+                  targetUID, if set, must be the target's UID, or for a member its
+                  StatefulSet's. It keeps the operation off a namesake. A request sets it.
                 maxLength: 64
                 type: string
               timeouts:
@@ -479,6 +512,21 @@ spec:
                 description: upgrade says what an Upgrade runs, and what proves that
                   it worked.
                 properties:
+                  image:
+                    description: |-
+                      image is what a member's database container is to run. Only its tag and
+                      digest may differ, unless the DatabaseCluster lists its repository.
+                    maxLength: 512
+                    pattern: ^([A-Za-z0-9.-]+(:[0-9]{1,5})?/)?[a-z0-9][a-z0-9._/-]*(:[A-Za-z0-9_][A-Za-z0-9_.-]{0,127})?(@sha256:[0-9a-f]{64})?$
+                    type: string
+                  layout:
+                    description: |-
+                      layout, on member 0, migrates its database to a re-created StatefulSet. It
+                      is one of the versions in the DatabaseCluster's layouts.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
                   reboot:
                     description: reboot requires a new boot ID afterwards. The Job
                       gets it as NODEOPS_REBOOT.
@@ -497,15 +545,46 @@ spec:
                     maxLength: 64
                     pattern: ^v[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$
                     type: string
-                required:
-                - template
                 type: object
+                x-kubernetes-validations:
+                - message: exactly one of template, image and layout is required
+                  rule: '[has(self.template), has(self.image), has(self.layout)].exists_one(set,
+                    set)'
+                - message: version and reboot go only with template
+                  rule: has(self.template) || !has(self.version) && !self.?reboot.orValue(false)
             required:
             - type
             type: object
             x-kubernetes-validations:
-            - message: exactly one of node and pool is required
-              rule: '[has(self.node), has(self.pool)].exists_one(set, set)'
+            - message: exactly one of node, member and pool is required
+              rule: '[has(self.node), has(self.member), has(self.pool)].exists_one(set,
+                set)'
+            - fieldPath: .upgrade
+              message: upgrade.template is for a node; upgrade.image and upgrade.layout
+                are for a member
+              rule: '!has(self.upgrade) || has(self.upgrade.template) != has(self.member)'
+            - fieldPath: .member.name
+              message: upgrade.layout runs on member 0
+              rule: '!has(self.member) || !self.?upgrade.?layout.hasValue() || self.member.name.endsWith(''-0'')'
+            - fieldPath: .decommission
+              message: decommission is only for a member
+              rule: '!has(self.decommission) || has(self.member)'
+            - fieldPath: .member
+              message: drain and cycle are not for a member
+              rule: '!has(self.member) || !has(self.drain) && !has(self.cycle)'
+            - fieldPath: .hooks
+              message: hooks on a member run at BeforeStart, AfterService or OnRollback,
+                and are not of kind http
+              rule: '!has(self.member) || !has(self.hooks) || self.hooks.all(h, !has(h.http)
+                && h.at in [''BeforeStart'', ''AfterService'', ''OnRollback''])'
+            - fieldPath: .member
+              message: member is immutable
+              rule: 'has(self.member) ? has(oldSelf.member) && self.member == oldSelf.member
+                : !has(oldSelf.member)'
+            - fieldPath: .decommission
+              message: decommission is immutable
+              rule: self.?decommission.?deleteVolumes.orValue(false) == oldSelf.?decommission.?deleteVolumes.orValue(false)
+                && self.?decommission.?removeDead.orValue(false) == oldSelf.?decommission.?removeDead.orValue(false)
             - fieldPath: .targetUID
               message: targetUID cannot be used with pool
               rule: '!has(self.pool) || !has(self.targetUID) || size(self.targetUID)
@@ -575,6 +654,9 @@ spec:
             - fieldPath: .upgrade
               message: upgrade is required for an Upgrade, and not allowed otherwise
               rule: has(self.upgrade) == (self.type == 'Upgrade')
+            - fieldPath: .decommission
+              message: decommission is only for a Decommission
+              rule: '!has(self.decommission) || self.type == ''Decommission'''
             - fieldPath: .cycle
               message: cycle is only for a Cycle
               rule: '!has(self.cycle) || self.type == ''Cycle'''
@@ -605,97 +687,120 @@ spec:
                 == ''AfterService''))'
             - fieldPath: .timeouts
               message: 'timeouts takes these phases for type Drain: Validating, PreStartHooks,
-                Cordoning, PreDrainHooks, WaitingPods, RemovingLabels, Draining, Forcing,
-                DetachingVolumes, AwaitingLoadBalancer, Settling, RollingBack'
+                Cordoning, PreDrainHooks, WaitingPods, HandingOver, RemovingLabels,
+                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, AwaitingMember,
+                Settling, RollingBack, Quiescing'
               rule: '!has(self.timeouts) || self.type != ''Drain'' || self.timeouts.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Quiescing''])'
             - fieldPath: .timeouts
               message: 'timeouts takes these phases for type Join: Validating, PreStartHooks,
-                Provisioning, AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                Provisioning, AwaitingReady, Verifying, Uncordoning, Settling, RollingBack,
+                ScalingUp, AwaitingMember, Registering'
               rule: '!has(self.timeouts) || self.type != ''Join'' || self.timeouts.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
-                ''Verifying'', ''Uncordoning'', ''Settling'', ''RollingBack''])'
+                ''Verifying'', ''Uncordoning'', ''Settling'', ''RollingBack'', ''ScalingUp'',
+                ''AwaitingMember'', ''Registering''])'
             - fieldPath: .timeouts
               message: 'timeouts takes these phases for type Upgrade: Validating,
-                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
-                AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                Upgrading, AwaitingReady, Verifying, Uncordoning, AwaitingMember,
+                Settling, RollingBack, Registering, ScalingDown, Forgetting, Recreating,
+                Marking, Quiescing, Snapshotting, Restarting'
               rule: '!has(self.timeouts) || self.type != ''Upgrade'' || self.timeouts.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''Upgrading'', ''AwaitingReady'', ''Verifying'',
-                ''Uncordoning'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
+                ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Registering'', ''ScalingDown'', ''Forgetting'',
+                ''Recreating'', ''Marking'', ''Quiescing'', ''Snapshotting'', ''Restarting''])'
             - fieldPath: .timeouts
               message: 'timeouts takes these phases for type Decommission: Validating,
-                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                Terminating, DeletingNode, Settling, RollingBack'
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                PreTerminateHooks, Terminating, DeletingNode, AwaitingMember, Settling,
+                RollingBack, Leaving, ScalingDown, Forgetting'
               rule: '!has(self.timeouts) || self.type != ''Decommission'' || self.timeouts.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
-                ''DeletingNode'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
+                ''Terminating'', ''DeletingNode'', ''AwaitingMember'', ''Settling'',
+                ''RollingBack'', ''Leaving'', ''ScalingDown'', ''Forgetting''])'
             - fieldPath: .timeouts
               message: 'timeouts takes these phases for type Cycle: Validating, PreStartHooks,
                 Provisioning, AwaitingReady, Verifying, Uncordoning, SettlingReplacement,
-                Cordoning, PreDrainHooks, WaitingPods, RemovingLabels, Draining, Forcing,
-                DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks, Terminating,
-                DeletingNode, Settling, RollingBack'
+                Cordoning, PreDrainHooks, WaitingPods, HandingOver, RemovingLabels,
+                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
+                Terminating, DeletingNode, AwaitingMember, Settling, RollingBack,
+                Quiescing, Restarting'
               rule: '!has(self.timeouts) || self.type != ''Cycle'' || self.timeouts.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
                 ''Verifying'', ''Uncordoning'', ''SettlingReplacement'', ''Cordoning'',
-                ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'', ''Draining'',
-                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
-                ''Terminating'', ''DeletingNode'', ''Settling'', ''RollingBack''])'
+                ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'', ''RemovingLabels'',
+                ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
+                ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Quiescing'', ''Restarting''])'
             - fieldPath: .stuckAfter
               message: 'stuckAfter takes these phases for type Drain: Validating,
-                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Settling,
-                RollingBack'
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                AwaitingMember, Settling, RollingBack, Quiescing'
               rule: '!has(self.stuckAfter) || self.type != ''Drain'' || self.stuckAfter.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Quiescing''])'
             - fieldPath: .stuckAfter
               message: 'stuckAfter takes these phases for type Join: Validating, PreStartHooks,
-                Provisioning, AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                Provisioning, AwaitingReady, Verifying, Uncordoning, Settling, RollingBack,
+                ScalingUp, AwaitingMember, Registering'
               rule: '!has(self.stuckAfter) || self.type != ''Join'' || self.stuckAfter.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
-                ''Verifying'', ''Uncordoning'', ''Settling'', ''RollingBack''])'
+                ''Verifying'', ''Uncordoning'', ''Settling'', ''RollingBack'', ''ScalingUp'',
+                ''AwaitingMember'', ''Registering''])'
             - fieldPath: .stuckAfter
               message: 'stuckAfter takes these phases for type Upgrade: Validating,
-                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, Upgrading,
-                AwaitingReady, Verifying, Uncordoning, Settling, RollingBack'
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                Upgrading, AwaitingReady, Verifying, Uncordoning, AwaitingMember,
+                Settling, RollingBack, Registering, ScalingDown, Forgetting, Recreating,
+                Marking, Quiescing, Snapshotting, Restarting'
               rule: '!has(self.stuckAfter) || self.type != ''Upgrade'' || self.stuckAfter.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''Upgrading'', ''AwaitingReady'', ''Verifying'',
-                ''Uncordoning'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''Upgrading'',
+                ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Registering'', ''ScalingDown'', ''Forgetting'',
+                ''Recreating'', ''Marking'', ''Quiescing'', ''Snapshotting'', ''Restarting''])'
             - fieldPath: .stuckAfter
               message: 'stuckAfter takes these phases for type Decommission: Validating,
-                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                Terminating, DeletingNode, Settling, RollingBack'
+                PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                PreTerminateHooks, Terminating, DeletingNode, AwaitingMember, Settling,
+                RollingBack, Leaving, ScalingDown, Forgetting'
               rule: '!has(self.stuckAfter) || self.type != ''Decommission'' || self.stuckAfter.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Cordoning'', ''PreDrainHooks'',
-                ''WaitingPods'', ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
-                ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
-                ''DeletingNode'', ''Settling'', ''RollingBack''])'
+                ''WaitingPods'', ''HandingOver'', ''RemovingLabels'', ''Draining'',
+                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
+                ''Terminating'', ''DeletingNode'', ''AwaitingMember'', ''Settling'',
+                ''RollingBack'', ''Leaving'', ''ScalingDown'', ''Forgetting''])'
             - fieldPath: .stuckAfter
               message: 'stuckAfter takes these phases for type Cycle: Validating,
                 PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
-                SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, RemovingLabels,
-                Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer, PreTerminateHooks,
-                Terminating, DeletingNode, Settling, RollingBack'
+                SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                PreTerminateHooks, Terminating, DeletingNode, AwaitingMember, Settling,
+                RollingBack, Quiescing, Restarting'
               rule: '!has(self.stuckAfter) || self.type != ''Cycle'' || self.stuckAfter.all(phase,
                 phase in [''Validating'', ''PreStartHooks'', ''Provisioning'', ''AwaitingReady'',
                 ''Verifying'', ''Uncordoning'', ''SettlingReplacement'', ''Cordoning'',
-                ''PreDrainHooks'', ''WaitingPods'', ''RemovingLabels'', ''Draining'',
-                ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'', ''PreTerminateHooks'',
-                ''Terminating'', ''DeletingNode'', ''Settling'', ''RollingBack''])'
+                ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'', ''RemovingLabels'',
+                ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
+                ''PreTerminateHooks'', ''Terminating'', ''DeletingNode'', ''AwaitingMember'',
+                ''Settling'', ''RollingBack'', ''Quiescing'', ''Restarting''])'
           status:
             default:
               observedGeneration: 0
@@ -1060,10 +1165,115 @@ spec:
                     maxLength: 63
                     type: string
                 type: object
+              member:
+                description: member is the state of an operation on a member.
+                properties:
+                  adopted:
+                    description: adopted is set if the member had a Failed hold.
+                    type: boolean
+                  database:
+                    description: database is the DatabaseCluster's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  down:
+                    description: down is set if the server did not run, so that there
+                      was nothing to quiesce.
+                    type: boolean
+                  layout:
+                    description: layout is the state of a layout migration.
+                    properties:
+                      copyUID:
+                        description: copyUID is the ConfigMap that the StatefulSet
+                          is saved in.
+                        maxLength: 64
+                        type: string
+                      newService:
+                        description: newService is the one that they are to be named
+                          under.
+                        maxLength: 63
+                        type: string
+                      oldService:
+                        description: oldService is the headless Service that the members
+                          are named under.
+                        maxLength: 63
+                        type: string
+                      recreated:
+                        description: recreated is set once rackUID is the new StatefulSet's.
+                        type: boolean
+                      replicas:
+                        description: replicas is the size to return to.
+                        format: int32
+                        type: integer
+                      resumed:
+                        description: resumed is set if an earlier attempt saved that
+                          copy.
+                        type: boolean
+                    required:
+                    - newService
+                    - replicas
+                    type: object
+                  new:
+                    description: new is set if a Join adds the member to its rack.
+                    type: boolean
+                  podUID:
+                    description: podUID is the pod that is to be replaced.
+                    maxLength: 64
+                    type: string
+                  rackUID:
+                    description: rackUID is the StatefulSet's. With the ordinal, it
+                      is the member's identity.
+                    maxLength: 64
+                    type: string
+                  serverID:
+                    description: serverID is the host ID or UUID of the server that
+                      is to leave.
+                    maxLength: 64
+                    type: string
+                  snapshot:
+                    description: snapshot is the tag of the snapshot that an Upgrade
+                      takes.
+                    maxLength: 128
+                    type: string
+                required:
+                - database
+                - rackUID
+                type: object
               message:
                 description: message names what it waits for.
                 maxLength: 1024
                 type: string
+              moved:
+                description: moved are the members that were on the node, and must
+                  serve again.
+                items:
+                  description: MovedMember is a member that an operation on a node
+                    displaces.
+                  properties:
+                    database:
+                      description: database is the DatabaseCluster's name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    name:
+                      description: 'name is the pod''s: its StatefulSet''s name, a
+                        hyphen and its ordinal.'
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?-(0|[1-9][0-9]{0,8})$
+                      type: string
+                    namespace:
+                      description: namespace is the DatabaseCluster's.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - database
+                  - name
+                  - namespace
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: observedGeneration is the generation of the spec that
                   this status answers.
@@ -1134,6 +1344,46 @@ spec:
                 description: stuckAt is when it counts as stuck unless it makes progress.
                 format: date-time
                 type: string
+              switchover:
+                description: switchover is the hand-over of a primary that is under
+                  way.
+                properties:
+                  database:
+                    description: database is the DatabaseCluster's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  from:
+                    description: from is the old primary.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  namespace:
+                    description: namespace is the DatabaseCluster's.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  step:
+                    description: |-
+                      step is saved before it is taken. From Promoting on, the switchover is
+                      finished whatever else happens.
+                    enum:
+                    - Fencing
+                    - Promoting
+                    - Repointing
+                    type: string
+                  to:
+                    description: to is the new one.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - database
+                - from
+                - namespace
+                - step
+                - to
+                type: object
               target:
                 description: target is the identity that the operation is pinned to.
                 properties:
@@ -1178,6 +1428,11 @@ spec:
                     - uid
                     type: object
                 type: object
+              wantedLock:
+                description: wantedLock is a database's lock that the operation found
+                  it needs after it had started.
+                maxLength: 400
+                type: string
             type: object
         required:
         - spec

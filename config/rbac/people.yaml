@@ -6,7 +6,7 @@ metadata:
   name: nodeops-viewer
 rules:
 - apiGroups: [nodeops.dev]
-  resources: [nodeoperationrequests, nodeoperations]
+  resources: [databaseclusters, nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [nodes, persistentvolumes, pods]
@@ -32,7 +32,7 @@ metadata:
   name: nodeops-operator
 rules:
 - apiGroups: [nodeops.dev]
-  resources: [nodeoperationrequests, nodeoperations]
+  resources: [databaseclusters, nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [nodes, persistentvolumes, pods]
@@ -58,3 +58,14 @@ rules:
   resources: [namespaces]
   resourceNames: [nodeops-system]
   verbs: [patch]
+---
+# For the owners of a namespace, by a RoleBinding. These objects name Secrets
+# and allow images, which is why an operator may only read them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodeops-owner
+rules:
+- apiGroups: [nodeops.dev]
+  resources: [databaseclusters]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]

@@ -79,9 +79,8 @@ rules:
 - apiGroups:
   - nodeops.dev
   resources:
-  - nodeoperationrequests
+  - databaseclusters
   verbs:
-  - delete
   - get
   - list
   - patch
@@ -89,11 +88,22 @@ rules:
 - apiGroups:
   - nodeops.dev
   resources:
+  - databaseclusters/status
   - nodeoperationrequests/finalizers
   - nodeoperationrequests/status
   - nodeoperations/status
   verbs:
   - update
+- apiGroups:
+  - nodeops.dev
+  resources:
+  - nodeoperationrequests
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - nodeops.dev
   resources:

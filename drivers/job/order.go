@@ -41,6 +41,8 @@ type Order struct {
 	NodeAbsent bool
 	Version    string
 	Reboot     bool
+	// MemberNamespace and Member are set in place of Node for a database's member.
+	MemberNamespace, Member string
 }
 
 // Name returns the Job's name, which is the same at every call and differs between operations.
@@ -96,6 +98,9 @@ func (o Order) setEnv(containers []corev1.Container) {
 		{Name: "NODEOPS_NODE", Value: o.Node},
 		{Name: "NODEOPS_VERSION", Value: o.Version},
 		{Name: "NODEOPS_REBOOT", Value: strconv.FormatBool(o.Reboot)},
+	}
+	if o.Member != "" {
+		ours = append(ours, corev1.EnvVar{Name: "NODEOPS_NAMESPACE", Value: o.MemberNamespace}, corev1.EnvVar{Name: "NODEOPS_MEMBER", Value: o.Member})
 	}
 	for i := range containers {
 		containers[i].Env = slices.Concat(ours, slices.DeleteFunc(containers[i].Env, func(theirs corev1.EnvVar) bool {

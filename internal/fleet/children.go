@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
@@ -20,8 +21,9 @@ import (
 
 // Target is what one operation of a request works on.
 type Target struct {
-	Node v1alpha1.ObjectName
-	UID  types.UID
+	Node   v1alpha1.ObjectName
+	Member v1alpha1.MemberReference
+	UID    types.UID
 	// Slot numbers the machines of a Join by count.
 	Slot  string
 	Group string
@@ -30,12 +32,12 @@ type Target struct {
 }
 
 // Key tells a request's targets apart.
-func (t Target) Key() string { return cmp.Or(string(t.Node), t.Slot) }
+func (t Target) Key() string { return cmp.Or(string(t.Node), t.Member.Name, t.Slot) }
 
 // TargetOf returns the target that a child was made for.
 func TargetOf(child *v1alpha1.NodeOperation) Target {
 	return Target{
-		Node: child.Spec.Node, UID: child.Spec.TargetUID,
+		Node: child.Spec.Node, Member: ptr.Deref(child.Spec.Member, v1alpha1.MemberReference{}), UID: child.Spec.TargetUID,
 		Slot: child.Annotations[v1alpha1.SlotAnnotation], Group: child.Annotations[v1alpha1.GroupAnnotation],
 	}
 }
@@ -66,6 +68,9 @@ func NewChild(request *v1alpha1.NodeOperationRequest, target Target, retry int32
 			OperationTemplate: *request.Spec.Template.DeepCopy(),
 			Node:              target.Node, TargetUID: target.UID, Queued: true,
 		},
+	}
+	if target.Member.Name != "" {
+		child.Spec.Member = &target.Member
 	}
 	if target.Group != "" {
 		metav1.SetMetaDataAnnotation(&child.ObjectMeta, v1alpha1.GroupAnnotation, target.Group)

@@ -17,6 +17,8 @@ const (
 	OperationNode = "node"
 	// OperationRequest finds operations by their request's UID.
 	OperationRequest = "request"
+	// OperationLock finds unfinished operations by the locks that they hold.
+	OperationLock = "lock"
 )
 
 // Index is one index on one kind of object.
@@ -39,6 +41,12 @@ func All() []Index {
 				return []string{string(op.Spec.Node), op.Status.Replacement.ProviderID}
 			}
 			return []string{string(op.Spec.Node)}
+		}),
+		of(&v1alpha1.NodeOperation{}, OperationLock, func(op *v1alpha1.NodeOperation) []string {
+			if op.Status.Phase.Finished() {
+				return nil
+			}
+			return op.Status.Locks
 		}),
 		of(&v1alpha1.NodeOperation{}, OperationRequest, func(op *v1alpha1.NodeOperation) []string {
 			if request := op.Request(); request != nil {

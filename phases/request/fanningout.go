@@ -25,11 +25,8 @@ const (
 
 // fanOut ends only once the cache has every child. From then on, one that is missing has been deleted.
 func (h *handlers) fanOut(ctx context.Context, r *Request) (fsm.Outcome, error) {
-	targets, missing, err := h.targets(ctx, &r.Object.Spec)
-	if err != nil {
-		return fsm.Outcome{}, err
-	}
-	if refusal, err := h.refuse(ctx, &r.Object.Spec, targets, missing); refusal.Reason != "" || err != nil {
+	targets, missing, refusal, err := h.plan(ctx, &r.Object.Spec)
+	if refusal.Reason != "" || err != nil {
 		return fsm.Fire(fsm.Failed, refusal), err
 	}
 	made := map[string]bool{}
@@ -51,6 +48,16 @@ func (h *handlers) fanOut(ctx context.Context, r *Request) (fsm.Outcome, error) 
 	}
 	progress, err := h.summarize(ctx, r)
 	return fsm.Fire(fsm.Done, fsm.Report{Progress: progress}), err
+}
+
+// plan returns the targets, and the names that are missing, or else a refusal.
+func (h *handlers) plan(ctx context.Context, spec *v1alpha1.NodeOperationRequestSpec) (targets []fleet.Target, missing []string, refusal fsm.Report, err error) {
+	if spec.Database != nil {
+		targets, refusal, err = h.planMembers(ctx, spec)
+	} else if targets, missing, err = h.targets(ctx, spec); err == nil {
+		refusal, err = h.refuse(ctx, spec, targets, missing)
+	}
+	return targets, missing, refusal, err
 }
 
 func (h *handlers) create(ctx context.Context, r *Request, targets []fleet.Target, retry int32) error {

@@ -53,6 +53,11 @@ func (h *handlers) summarize(ctx context.Context, r *Request) (progress string, 
 	s.Queued, s.Succeeded, s.Failed = s.Phases[v1alpha1.PhasePending], s.Phases[v1alpha1.PhaseSucceeded], s.Phases[v1alpha1.PhaseFailed]
 	s.Skipped = s.Total - s.Queued - s.Running - s.Succeeded - s.Failed
 	s.Groups, s.Trouble = groups(r, all.Items), sample(troubled)
+	if r.Object.Spec.Database != nil {
+		if s.Groups, err = h.racks(ctx, r); err != nil {
+			return "", err
+		}
+	}
 	*r.Summary = s
 	return fmt.Sprintf("%d/%d", s.Total-s.Queued-s.Running, s.Total), nil
 }

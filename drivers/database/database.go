@@ -1,0 +1,145 @@
+// Package database is the contract between the member phases and a database.
+// Each database is a package below this one.
+//
+// Every method that acts is called again and again until it returns nil, by a
+// controller that may be killed between any two instructions and may lose any
+// reply. So each one observes before it acts, and none blocks for long: it
+// returns a *Problem that says what it waits for.
+package database
+
+import (
+	"context"
+	"slices"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// Driver opens one kind of database.
+type Driver interface {
+	// Handles reports whether the spec is meant for this driver.
+	Handles(spec *v1alpha1.DatabaseClusterSpec) bool
+
+	// Open reads what it needs from the namespace, and dials nothing yet.
+	Open(ctx context.Context, cluster *v1alpha1.DatabaseCluster, members []Member, ns Namespace) (Database, error)
+}
+
+// Namespace is all that a driver may know of the DatabaseCluster's namespace.
+type Namespace interface {
+	// Secret returns a Secret's data, having checked that the keys are in it.
+	Secret(ctx context.Context, name v1alpha1.ObjectName, keys ...string) (map[string][]byte, error)
+
+	// Endpoint returns the address of a ready pod that the Service selects.
+	Endpoint(ctx context.Context, service string) (string, error)
+}
+
+// Database is one cluster, with the members that it was opened for. It is not
+// for concurrent use.
+type Database interface {
+	// Conventions says how this database's members are labelled.
+	Conventions() Conventions
+
+	// Observe returns the state of every member, by name. A member that does
+	// not answer spoils only its own.
+	Observe(ctx context.Context) map[string]State
+
+	// CheckUpgrade says whether a member may go from a version to an image tag now.
+	CheckUpgrade(ctx context.Context, m Member, version, tag string) error
+
+	// CheckLeave says whether a member may leave now.
+	CheckLeave(ctx context.Context, m Member) error
+
+	// Quiesce makes a member safe to stop. It refuses a primary, unless that is the only member.
+	Quiesce(ctx context.Context, m Member) error
+
+	// Admit makes a new, restarted or quiesced member part of the cluster.
+	// Observe tells when it has caught up.
+	Admit(ctx context.Context, m Member) error
+
+	// Leave takes a member out of the cluster for good. With dead set, one that
+	// does not answer is removed without its help.
+	Leave(ctx context.Context, m Member, dead bool) error
+
+	// Forget drops what is remembered of a member that no longer runs.
+	Forget(ctx context.Context, m Member) error
+
+	// Close ends its connections.
+	Close()
+}
+
+// Snapshotter is a Database whose members can keep a copy of their data.
+type Snapshotter interface {
+	Snapshot(ctx context.Context, m Member, tag string) error
+	DeleteSnapshot(ctx context.Context, m Member, tag string) error
+}
+
+// Switcher is a Database with one primary. A switchover is Fence, Promote and
+// Repoint; or Fence, Unfence and Repoint, to abandon it.
+type Switcher interface {
+	// Register makes a member known to whatever watches the cluster.
+	Register(ctx context.Context, m Member) error
+
+	// Fence returns nil once promoting "to" would lose no write.
+	Fence(ctx context.Context, from, to Member) error
+
+	// Promote makes "to" the primary. Once it has been called, "from" must stay
+	// fenced, unless it returns the reason SwitchoverAborted: that proves that
+	// "to" never took a write.
+	Promote(ctx context.Context, from, to Member) error
+
+	// Unfence lets a member take writes, unless it follows a source or another
+	// member takes them.
+	Unfence(ctx context.Context, m Member) error
+
+	// Repoint makes every other member follow the primary.
+	Repoint(ctx context.Context, primary Member) error
+}
+
+// Member is one server.
+type Member struct {
+	// Name is the pod's.
+	Name string
+	// Address is the pod's IP, or empty if it has none. Nothing else is dialled.
+	Address string
+	// Host is the name that outlives the pod: POD.SERVICE.NAMESPACE.
+	Host string
+	// ID is the last State.ID that was saved, if any.
+	ID string
+}
+
+// Others returns the members without m.
+func Others(members []Member, m Member) []Member {
+	return slices.DeleteFunc(slices.Clone(members), func(other Member) bool { return other.Name == m.Name })
+}
+
+// State is what a member says of itself, and its peers of it.
+type State struct {
+	// Answers is set if the server was reached.
+	Answers bool
+	// ID and Version are empty if unknown.
+	ID, Version string
+	// Primary is set on a member that takes writes and follows no other.
+	Primary bool
+	// Problem is why the member does not serve. It is nil on a healthy one.
+	Problem *Problem
+	// Unfit is why a healthy member must not become the primary.
+	Unfit *Problem
+}
+
+// Conventions are the labels and fields that a database's own tools go by.
+type Conventions struct {
+	// Role is the pod label that Services select on. Its key may be empty.
+	Role v1alpha1.RoleLabel
+	// Maintenance is a label of the member's own Service that keeps liveness
+	// probes from killing it while it is quiesced.
+	Maintenance string
+	// Decommissioned is a label of that Service: "false" while the member
+	// leaves, and then "true".
+	Decommissioned string
+	// Operators says, by the kind that owns a StatefulSet, what to edit instead.
+	Operators map[string]OperatorFields
+}
+
+// OperatorFields are the fields of another operator's resource.
+type OperatorFields struct {
+	Replicas, Image string
+}

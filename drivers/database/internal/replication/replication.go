@@ -1,0 +1,157 @@
+// Package replication judges a MySQL topology, however it was read: by SQL or
+// from orchestrator.
+package replication
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/database"
+)
+
+// Server is what was read of one member. With Err set, the rest is not known.
+type Server struct {
+	Name        string
+	Err         error
+	ID, Version string
+	ReadOnly    bool
+	// Source is nil on a server that follows none.
+	Source *Source
+}
+
+// Source is how a replica follows its source.
+type Source struct {
+	// Member is empty if the source is not known to be one.
+	Member  string
+	Running bool
+	Errno   int
+	// Lag and Delay are in seconds. Lag is negative when unknown.
+	Lag, Delay int
+}
+
+func (s Server) primary() bool { return s.Err == nil && s.Source == nil && !s.ReadOnly }
+
+func primaries(servers []Server) (names []string) {
+	for _, s := range servers {
+		if s.primary() {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}
+
+// Judge returns each member's state.
+func (r Rules) Judge(servers []Server) map[string]database.State {
+	writable := primaries(servers)
+	silent := slices.ContainsFunc(servers, func(s Server) bool { return s.Err != nil })
+	states := make(map[string]database.State, len(servers))
+	for _, s := range servers {
+		if s.Err != nil {
+			states[s.Name] = database.State{Problem: database.AsProblem(s.Err)}
+			continue
+		}
+		state := database.State{Answers: true, ID: database.Identifier(s.ID), Version: database.Identifier(s.Version), Primary: s.primary()}
+		switch {
+		case state.Primary && len(writable) > 1:
+			state.Problem = several(writable)
+		case state.Primary:
+		case !s.ReadOnly:
+			state.Problem = database.Wait(v1alpha1.ReasonSeveralPrimaries, "%s is a replica, but takes writes", s.Name)
+		case s.Source == nil && len(writable) == 0:
+			state.Problem = database.Wait(v1alpha1.ReasonNoPrimary, "%s follows no source and is read-only, and no member takes writes", s.Name)
+		default:
+			state.Problem = r.judgeReplica(s, writable, silent)
+		}
+		if state.Problem == nil && s.Source != nil && s.Source.Delay > 0 {
+			state.Unfit = database.Wait(v1alpha1.ReasonReplicationLag, "%s is a delayed replica", s.Name)
+		}
+		states[s.Name] = state
+	}
+	return states
+}
+
+func (r Rules) judgeReplica(s Server, writable []string, silent bool) *database.Problem {
+	source := s.Source
+	switch {
+	case source == nil:
+		return database.Wait(v1alpha1.ReasonReplicationStopped, "%s follows no source", s.Name)
+	case !source.Running && source.Errno > 0:
+		return database.Wait(v1alpha1.ReasonReplicationStopped, "replication on %s has stopped with error %d", s.Name, source.Errno)
+	case !source.Running:
+		return database.Wait(v1alpha1.ReasonReplicationStopped, "replication on %s is not running", s.Name)
+	case len(writable) == 0 && (silent || source.Member != ""):
+		// The fault is the primary's, and is on its line.
+	case !slices.Contains(writable, source.Member):
+		return database.Wait(v1alpha1.ReasonReplicationStopped, "%s does not replicate from the primary", s.Name)
+	}
+	switch {
+	case source.Lag < 0:
+		return database.Wait(v1alpha1.ReasonReplicationLag, "the lag of %s is unknown", s.Name)
+	case source.Lag-source.Delay >= int(r.Spec.MaxLagSeconds):
+		return database.Wait(v1alpha1.ReasonReplicationLag, "%s is %d s or more behind", s.Name, r.Spec.MaxLagSeconds)
+	}
+	return nil
+}
+
+// SourceFor returns the primary that a member should follow. That is the member
+// itself if it is the only one to take writes.
+func SourceFor(member string, servers []Server) (string, error) {
+	writable := primaries(servers)
+	followed := false
+	for _, s := range servers {
+		if s.Name == member && s.Err != nil {
+			return "", s.Err
+		}
+		followed = followed || s.Source != nil && s.Source.Member == member
+	}
+	// A new server boots writable unless told otherwise. One that has replicas
+	// is no newcomer, and which primary is the true one is for a person to say.
+	if len(writable) == 2 && !followed {
+		writable = slices.DeleteFunc(writable, func(name string) bool { return name == member })
+	}
+	switch len(writable) {
+	case 0:
+		return "", database.Wait(v1alpha1.ReasonNoPrimary, "there is no primary for %s to follow", member)
+	case 1:
+		return writable[0], nil
+	}
+	return "", several(writable)
+}
+
+// CheckUnfence says whether a member may take writes.
+func CheckUnfence(member string, servers []Server) error {
+	for _, s := range servers {
+		switch {
+		case s.Name == member && s.Err != nil:
+			return s.Err
+		case s.Name == member && s.Source != nil:
+			return database.Wait(v1alpha1.ReasonSeveralPrimaries, "%s stays read-only: it has become a replica", member)
+		case s.Name != member && s.Err == nil && !s.ReadOnly:
+			return database.Wait(v1alpha1.ReasonSeveralPrimaries, "%s stays read-only: %s takes writes", member, s.Name)
+		}
+	}
+	return nil
+}
+
+func several(writable []string) *database.Problem {
+	return database.Wait(v1alpha1.ReasonSeveralPrimaries, "%s all take writes", strings.Join(writable[:min(5, len(writable))], ", "))
+}
+
+// Errant is the problem of a member with transactions of its own.
+func Errant(member string) *database.Problem {
+	return database.Wait(v1alpha1.ReasonErrantTransactions, "%s has transactions that the rest of the cluster lacks", member)
+}
+
+// StillPrimary is the refusal to stop a member that takes the writes.
+func StillPrimary(member string) *database.Problem {
+	return database.Refuse(v1alpha1.ReasonSwitchoverAborted, "%s has become the primary since the hand-over", member)
+}
+
+// ExcuseDead drops the error of a member that does not answer, if it may be dead.
+func ExcuseDead(err error, dead bool) error {
+	if dead && database.Is(err, v1alpha1.ReasonMemberUnreachable) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,269 @@
+package mysql_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/drivertest"
+	"github.com/nodeops-dev/nodeops/drivers/database/mysql"
+	"github.com/nodeops-dev/nodeops/internal/mysqld"
+	"github.com/nodeops-dev/nodeops/internal/process"
+	"github.com/nodeops-dev/nodeops/internal/programs"
+)
+
+// fixture is three real servers, of which the first begins as the primary.
+type fixture struct {
+	host    *mysqld.Host
+	port    int
+	members []database.Member
+	writers *mysqld.Writers
+
+	mu      sync.Mutex
+	servers []*mysqld.Server
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newFixture(t *testing.T) *fixture {
+	host, err := mysqld.NewHost(t.Context())
+	if err != nil {
+		programs.SkipOrFail(t, err)
+	}
+	t.Cleanup(host.Close)
+	f := &fixture{host: host, servers: make([]*mysqld.Server, 3)}
+	f.port, err = process.FreePort()
+	must(t, err)
+	t.Cleanup(func() {
+		for _, s := range f.running() {
+			s.Kill()
+		}
+	})
+	for i := range f.servers {
+		f.members = append(f.members, database.Member{Name: fmt.Sprint("orders-", i), Address: fmt.Sprint("127.0.8.", i+1)})
+	}
+	must(t, errors.Join(database.AskAll(f.members, func(m database.Member) error {
+		return f.boot(t.Context(), slices.Index(f.members, m), false)
+	})...))
+	must(t, f.servers[0].Lead(t.Context()))
+	for _, m := range f.members[1:] {
+		drivertest.Until(t, "done", func() error { return f.open(t).Admit(t.Context(), m) })
+	}
+	f.writers = mysqld.StartWriters(f.running, 20*time.Millisecond)
+	t.Cleanup(f.writers.Stop)
+	return f
+}
+
+func (f *fixture) boot(ctx context.Context, i int, writable bool) error {
+	m := f.members[i]
+	server, err := f.host.Start(ctx, mysqld.Options{Disk: m.Name, Version: mysqld.Version84, Address: m.Address, Port: f.port, Writable: writable})
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.servers[i] = server
+	return err
+}
+
+func (f *fixture) running() []*mysqld.Server {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(f.servers), func(s *mysqld.Server) bool { return s == nil })
+}
+
+type switcher interface {
+	database.Database
+	database.Switcher
+}
+
+func (f *fixture) open(t *testing.T) switcher { return f.openAs(t, mysqld.User, mysqld.Password) }
+
+func (f *fixture) openAs(t *testing.T, user, password string) switcher {
+	secret := mysqld.Credentials()
+	secret["username"], secret["password"] = []byte(user), []byte(password)
+	spec := v1alpha1.DatabaseClusterSpec{MySQL: &v1alpha1.MySQLSpec{CredentialsSecret: "orders-admin", Port: int32(f.port), MaxLagSeconds: 3}}
+	return drivertest.Open(t, mysql.Driver{Timeout: 2 * time.Second}, spec, f.members, secret).(switcher)
+}
+
+func (f *fixture) until(t *testing.T, verdict string, i int) {
+	t.Helper()
+	db := f.open(t)
+	drivertest.Until(t, verdict, func() error { return drivertest.Trouble(t.Context(), db, f.members[i]) })
+}
+
+// settle waits until all are healthy under that primary, writes go on, and none is lost.
+func (f *fixture) settle(t *testing.T, primary int) {
+	t.Helper()
+	for i := range f.members {
+		f.until(t, "done", i)
+	}
+	if !f.servers[primary].TakesWrites(t.Context()) {
+		t.Fatalf("member %d is not the primary", primary)
+	}
+	before := f.writers.Acknowledged()
+	drivertest.Until(t, "done", func() error {
+		if f.writers.Acknowledged() == before {
+			return errors.New("no write succeeds")
+		}
+		return f.writers.Verify(t.Context())
+	})
+}
+
+// lockOrders holds a table lock, which on a replica blocks the applier.
+func (f *fixture) lockOrders(t *testing.T, i int, kind string) (unlock func()) {
+	conn, err := f.servers[i].DB.Conn(t.Context())
+	must(t, err)
+	_, err = conn.ExecContext(t.Context(), "LOCK TABLES shop.orders "+kind)
+	must(t, err)
+	return func() {
+		_, err := conn.ExecContext(t.Context(), "UNLOCK TABLES")
+		must(t, errors.Join(err, conn.Close()))
+	}
+}
+
+// TestOnRealServers tells one story, since servers are slow to start. Each part
+// begins with member 0 as the primary.
+func TestOnRealServers(t *testing.T) {
+	f := newFixture(t)
+	for _, part := range []struct {
+		name string
+		run  func(*testing.T)
+	}{
+		{"switchover", f.switchover},
+		{"credentials", f.credentials},
+		{"stopped, lagging and delayed replicas", f.unfitReplicas},
+		{"table lock on the primary", f.blockedFence},
+		{"old primary restarted before the promotion", f.restartedPrimary},
+		{"member that hangs", f.hanging},
+		{"errant transaction, and leaving", f.errantAndLeave},
+	} {
+		if f.settle(t, 0); !t.Run(part.name, part.run) {
+			return
+		}
+	}
+}
+
+func (f *fixture) handOver(t *testing.T, from, to int) {
+	t.Helper()
+	db, ctx := f.open(t), t.Context()
+	drivertest.Until(t, "done", func() error { return db.Fence(ctx, f.members[from], f.members[to]) })
+	for range 2 {
+		drivertest.Until(t, "done", func() error { return db.Promote(ctx, f.members[from], f.members[to]) })
+		drivertest.Until(t, "done", func() error { return db.Repoint(ctx, f.members[to]) })
+	}
+	drivertest.Want(t, db.Unfence(ctx, f.members[from]), "SeveralPrimaries")
+	f.settle(t, to)
+}
+
+func (f *fixture) switchover(t *testing.T) {
+	drivertest.Want(t, f.open(t).Quiesce(t.Context(), f.members[0]), "SwitchoverAborted!")
+	f.handOver(t, 0, 2)
+	if state := f.open(t).Observe(t.Context())["orders-2"]; !state.Primary || state.Version != mysqld.Version84 || state.ID == "" {
+		t.Errorf("the new primary is %+v", state)
+	}
+	f.handOver(t, 2, 0)
+}
+
+func (f *fixture) credentials(t *testing.T) {
+	err := f.openAs(t, mysqld.User, "wr0ng").Fence(t.Context(), f.members[0], f.members[1])
+	drivertest.Want(t, err, "CredentialsRefused", "Secret orders-admin")
+	if strings.Contains(err.Error(), "wr0ng") {
+		t.Errorf("the password is in %q", err)
+	}
+	// Found after the fence, the missing privilege would leave no primary.
+	drivertest.Want(t, f.openAs(t, mysqld.WeakUser, mysqld.Password).Fence(t.Context(), f.members[0], f.members[1]), "CredentialsRefused", "privilege")
+}
+
+func (f *fixture) unfitReplicas(t *testing.T) {
+	db, ctx := f.open(t), t.Context()
+	must(t, f.servers[1].Exec(ctx, "STOP REPLICA IO_THREAD"))
+	f.until(t, "ReplicationStopped", 1)
+	must(t, f.servers[1].Exec(ctx, "STOP REPLICA", "CHANGE REPLICATION SOURCE TO SOURCE_DELAY = 600"))
+	must(t, db.Admit(ctx, f.members[1]))
+	f.until(t, "ReplicationLag", 1)
+	drivertest.Want(t, drivertest.Trouble(ctx, db, f.members[1]), "ReplicationLag", "delayed")
+	must(t, f.servers[1].Exec(ctx, "STOP REPLICA", "CHANGE REPLICATION SOURCE TO SOURCE_DELAY = 0", "START REPLICA"))
+
+	unlock := f.lockOrders(t, 2, "READ")
+	defer unlock()
+	f.until(t, "ReplicationLag", 2)
+	drivertest.Want(t, db.Fence(ctx, f.members[0], f.members[2]), "ReplicationLag", "did not catch up")
+	drivertest.Want(t, db.Promote(ctx, f.members[0], f.members[2]), "ReplicationLag")
+	must(t, db.Unfence(ctx, f.members[0]))
+}
+
+func (f *fixture) blockedFence(t *testing.T) {
+	defer f.lockOrders(t, 0, "WRITE")()
+	drivertest.Want(t, f.open(t).Fence(t.Context(), f.members[0], f.members[1]), "FenceBlocked", "orders-0")
+}
+
+func (f *fixture) restartedPrimary(t *testing.T) {
+	ctx := t.Context()
+	drivertest.Until(t, "done", func() error { return f.open(t).Fence(ctx, f.members[0], f.members[1]) })
+	f.servers[0].Kill()
+	drivertest.Until(t, "done", func() error { return f.open(t).Promote(ctx, f.members[0], f.members[1]) })
+	drivertest.Want(t, f.open(t).Repoint(ctx, f.members[1]), "MemberUnreachable", "orders-0")
+
+	must(t, f.boot(ctx, 0, true))
+	if f.servers[0].TakesWrites(ctx) {
+		t.Fatal("the restart lifted the fence")
+	}
+	drivertest.Until(t, "done", func() error { return f.open(t).Repoint(ctx, f.members[1]) })
+	f.settle(t, 1)
+	f.handOver(t, 1, 0)
+}
+
+func (f *fixture) hanging(t *testing.T) {
+	defer f.servers[1].Freeze()()
+	db := f.open(t)
+	drivertest.Want(t, drivertest.Trouble(t.Context(), db, f.members[1]), "MemberUnreachable", "orders-1", "in time")
+	f.until(t, "done", 2)
+	drivertest.Want(t, db.Fence(t.Context(), f.members[0], f.members[1]), "MemberUnreachable")
+}
+
+func (f *fixture) errantAndLeave(t *testing.T) {
+	db, ctx := f.open(t), t.Context()
+	must(t, f.servers[2].Exec(ctx, "FLUSH PRIVILEGES"))
+	f.until(t, "ErrantTransactions", 2)
+	drivertest.Until(t, "ErrantTransactions", func() error { return db.Fence(ctx, f.members[0], f.members[2]) })
+	must(t, db.Unfence(ctx, f.members[0]))
+
+	for range 2 {
+		must(t, db.Leave(ctx, f.members[2], false))
+	}
+	drivertest.Want(t, drivertest.Trouble(ctx, db, f.members[2]), "ReplicationStopped", "follows no source")
+	f.servers[2].Kill()
+	drivertest.Want(t, db.Leave(ctx, f.members[2], false), "MemberUnreachable")
+	drivertest.Want(t, db.Leave(ctx, f.members[2], true), "done")
+}
+
+func TestVersionRules(t *testing.T) {
+	db := drivertest.Open(t, mysql.Driver{}, v1alpha1.DatabaseClusterSpec{MySQL: &v1alpha1.MySQLSpec{}}, nil, nil)
+	for _, test := range []struct{ running, tag, want string }{
+		{"8.0.33", "8.4.2", "done"},
+		{"8.0.33-25", "8.0.32-oracle", "done"},
+		{"8.4.2", "9.6", "done"},
+		{"9.6.0", "10.0.1", "done"},
+		{"8.4.2", "8.0.33", "VersionRefused!"},
+		{"9.6.0", "8.4.2", "VersionRefused!"},
+		{"8.0.33", "9.0.1", "VersionRefused!"},
+		{"8.0.33", "latest", "VersionRefused!"},
+		{"8.0.33", "8", "VersionRefused!"},
+		{"8.0.33", "", "VersionRefused!"},
+		{"", "8.4.2", "MemberUnreachable"},
+	} {
+		if got := drivertest.Verdict(db.CheckUpgrade(t.Context(), database.Member{Name: "m"}, test.running, test.tag)); got != test.want {
+			t.Errorf("from %q to %q: got %s, want %s", test.running, test.tag, got, test.want)
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"strconv"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/database"
+)
+
+// status is what a server says of itself. With err set, the rest may be empty.
+type status struct {
+	*server
+	err error
+
+	uuid, version string
+	// host is the name by which other members reach it.
+	host     string
+	readOnly bool
+	// logsAll is set if its binary log has what it replicates, too.
+	logsAll  bool
+	executed string
+	source   *source
+}
+
+// source is a replica's row of SHOW REPLICA STATUS.
+type source struct {
+	host, uuid string
+	// receiver and applier are Yes, No or Connecting.
+	receiver, applier string
+	// errno is the last error of either thread.
+	errno int
+	// lag is negative when unknown.
+	lag, delay int
+}
+
+func (s status) primary() bool { return s.err == nil && s.source == nil && !s.readOnly }
+
+func (s *source) running() bool { return s.receiver == "Yes" && s.applier == "Yes" }
+
+func (s *server) status(ctx context.Context) status {
+	const query = `SELECT @@server_uuid, @@version, COALESCE(@@report_host, ''), @@global.read_only,
+		@@log_bin AND @@log_replica_updates, @@global.gtid_mode, @@global.gtid_executed`
+	st := status{server: s}
+	var gtidMode string
+	st.err = s.within(ctx, s.timeout, query, func(ctx context.Context) error {
+		return s.db.QueryRowContext(ctx, query).Scan(&st.uuid, &st.version, &st.host, &st.readOnly, &st.logsAll, &gtidMode, &st.executed)
+	})
+	st.host = cmp.Or(st.host, s.Host)
+	switch {
+	case st.err != nil:
+	case gtidMode != "ON":
+		// Without GTIDs, every replica would seem to have caught up.
+		st.err = database.Wait(v1alpha1.ReasonServerUnsupported, "%s does not run with gtid_mode=ON", s.Name)
+	default:
+		st.source, st.err = s.readSource(ctx)
+	}
+	return st
+}
+
+func (s *server) readSource(ctx context.Context) (*source, error) {
+	const query = "SHOW REPLICA STATUS"
+	var channels []map[string]string
+	err := s.within(ctx, s.timeout, query, func(ctx context.Context) error {
+		rows, err := s.db.QueryContext(ctx, query)
+		if err == nil {
+			channels, err = byColumn(rows)
+		}
+		return err
+	})
+	if err != nil || len(channels) == 0 {
+		return nil, err
+	}
+	row := channels[0]
+	if len(channels) > 1 || row["Channel_Name"] != "" {
+		return nil, database.Wait(v1alpha1.ReasonServerUnsupported, "%s replicates over a named channel", s.Name)
+	}
+	number := func(column string) int {
+		n, err := strconv.Atoi(row[column])
+		if err != nil {
+			return -1
+		}
+		return n
+	}
+	return &source{
+		host:     row["Source_Host"],
+		uuid:     row["Source_UUID"],
+		receiver: row["Replica_IO_Running"],
+		applier:  row["Replica_SQL_Running"],
+		errno:    cmp.Or(number("Last_SQL_Errno"), number("Last_IO_Errno")),
+		lag:      number("Seconds_Behind_Source"),
+		delay:    number("SQL_Delay"),
+	}, nil
+}
+
+// byColumn reads rows whose columns differ between versions. NULL reads as "".
+func byColumn(rows *sql.Rows) ([]map[string]string, error) {
+	defer func() { _ = rows.Close() }()
+	columns, err := rows.Columns()
+	if err != nil {
+		return nil, err
+	}
+	cells := make([]any, len(columns))
+	for i := range cells {
+		cells[i] = new(sql.NullString)
+	}
+	var result []map[string]string
+	for rows.Next() {
+		if err := rows.Scan(cells...); err != nil {
+			return nil, err
+		}
+		row := make(map[string]string, len(columns))
+		for i, column := range columns {
+			row[column] = cells[i].(*sql.NullString).String
+		}
+		result = append(result, row)
+	}
+	return result, rows.Err()
+}
+
+func (c *cluster) statuses(ctx context.Context, members []database.Member) []status {
+	return database.AskAll(members, func(m database.Member) status { return c.servers[m.Name].status(ctx) })
+}

@@ -1,0 +1,149 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/replication"
+)
+
+func (c *cluster) Fence(ctx context.Context, from, to database.Member) error {
+	primary, candidate := c.servers[from.Name], c.servers[to.Name]
+	// A privilege that is found missing after the fence would leave no primary.
+	// These are harmless on a running replica, and need what promotion needs.
+	for _, rehearsal := range []string{"START REPLICA", "FLUSH LOCAL RELAY LOGS", "SET GLOBAL read_only = ON"} {
+		if err := candidate.exec(ctx, rehearsal); err != nil {
+			return err
+		}
+	}
+	if err := primary.fence(ctx); err != nil {
+		return err
+	}
+	if err := catchUp(ctx, primary, candidate); err != nil {
+		return err
+	}
+	c.caughtUp = to.Name
+	return nil
+}
+
+// catchUp returns nil once the candidate has exactly the fenced primary's
+// transactions. Seconds_Behind_Source proves nothing: it reads 0 on a replica
+// that is cut off.
+func catchUp(ctx context.Context, primary, candidate *server) error {
+	written, err := value[string](ctx, primary, primary.timeout, "SELECT @@global.gtid_executed")
+	if err != nil {
+		return err
+	}
+	timedOut, err := value[bool](ctx, candidate, 2*candidate.timeout, "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, ?)", written, candidate.timeout.Seconds())
+	if err != nil {
+		return err
+	}
+	if timedOut {
+		return database.Wait(v1alpha1.ReasonReplicationLag, "%s did not catch up with %s within %s", candidate.Name, primary.Name, candidate.timeout)
+	}
+	extra, err := value[string](ctx, candidate, candidate.timeout, "SELECT GTID_SUBTRACT(@@global.gtid_executed, ?)", written)
+	if err == nil && extra != "" {
+		return replication.Errant(candidate.Name)
+	}
+	return err
+}
+
+func (c *cluster) Promote(ctx context.Context, from, to database.Member) error {
+	primary, candidate := c.servers[from.Name], c.servers[to.Name]
+	if c.caughtUp != to.Name {
+		if err := recheck(ctx, primary, candidate); err != nil {
+			return err
+		}
+	}
+	c.caughtUp = ""
+	if err := candidate.detach(ctx); err != nil {
+		return err
+	}
+	return candidate.unfence(ctx)
+}
+
+// recheck resumes a switchover after a gap, in which the old primary may have
+// been restarted or unfenced. If it is down, its persisted fence has to do.
+func recheck(ctx context.Context, primary, candidate *server) error {
+	st := candidate.status(ctx)
+	if st.err != nil {
+		return st.err
+	}
+	if err := primary.fence(ctx); database.Is(err, v1alpha1.ReasonMemberUnreachable) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	written, err := value[string](ctx, primary, primary.timeout, "SELECT @@global.gtid_executed")
+	if err != nil {
+		return err
+	}
+	missing, err := candidate.lacks(ctx, written)
+	switch {
+	case err != nil || missing == "" || st.primary():
+		return err
+	case st.source == nil:
+		return replication.Errant(primary.Name)
+	}
+	if err := candidate.exec(ctx, "START REPLICA"); err != nil {
+		return err
+	}
+	return catchUp(ctx, primary, candidate)
+}
+
+func (c *cluster) Unfence(ctx context.Context, m database.Member) error {
+	all := c.statuses(ctx, c.members)
+	if err := replication.CheckUnfence(m.Name, describeAll(all)); err != nil {
+		return err
+	}
+	for _, s := range all {
+		if s.Name == m.Name && s.readOnly {
+			return s.unfence(ctx)
+		}
+	}
+	return nil
+}
+
+func (c *cluster) Repoint(ctx context.Context, m database.Member) error {
+	primary := c.servers[m.Name].status(ctx)
+	if primary.err != nil {
+		return primary.err
+	}
+	return cmp.Or(database.AskAll(database.Others(c.members, m), func(other database.Member) error {
+		return c.follow(ctx, c.servers[other.Name].status(ctx), primary)
+	})...)
+}
+
+// follow fences a member and has it replicate from the primary.
+func (c *cluster) follow(ctx context.Context, s, primary status) error {
+	if s.err != nil {
+		return s.err
+	}
+	if !s.readOnly {
+		if err := s.fence(ctx); err != nil {
+			return err
+		}
+	}
+	if src := s.source; src != nil {
+		following := src.running() && src.uuid == primary.uuid
+		connecting := src.host == primary.host && src.receiver == "Connecting" && src.applier == "Yes" && src.errno == 0
+		if following || connecting {
+			return nil
+		}
+	}
+
+	change := `CHANGE REPLICATION SOURCE TO SOURCE_HOST = ?, SOURCE_PORT = ?, SOURCE_USER = ?, SOURCE_PASSWORD = ?,
+		SOURCE_AUTO_POSITION = 1, GET_SOURCE_PUBLIC_KEY = 1`
+	if c.requireTLS {
+		change += ", SOURCE_SSL = 1"
+	}
+	if err := s.exec(ctx, "STOP REPLICA"); err != nil {
+		return err
+	}
+	if err := s.exec(ctx, change, primary.host, c.Spec.Port, c.replicaUser, c.replicaPassword); err != nil {
+		return err
+	}
+	return s.exec(ctx, "START REPLICA")
+}

@@ -1,0 +1,145 @@
+package orchestrator
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/database"
+)
+
+const (
+	callTimeout = 10 * time.Second
+	// A takeover waits for its candidate, 20 s by default.
+	takeoverTimeout = time.Minute
+	takeover        = "graceful-master-takeover-auto"
+
+	maxReply = 16 << 20
+)
+
+type key struct {
+	Hostname string
+	Port     int
+}
+
+func (k key) path() []string { return []string{k.Hostname, strconv.Itoa(k.Port)} }
+
+// instance is what orchestrator last read from a server.
+type instance struct {
+	Key, MasterKey      key
+	ServerUUID, Version string
+	ReadOnly            bool
+	// IsLastCheckValid is false when all the rest is stale.
+	IsLastCheckValid bool
+
+	ReplicationIOThreadState, ReplicationSQLThreadState int
+	SecondsBehindMaster                                 struct {
+		Int64 int
+		Valid bool
+	}
+	SQLDelay   int
+	GtidErrant string
+
+	IsDowntimed                   bool
+	DowntimeOwner, DowntimeReason string
+}
+
+const threadRunning = 1
+
+func (i instance) replicating() bool {
+	return i.ReplicationIOThreadState == threadRunning && i.ReplicationSQLThreadState == threadRunning
+}
+
+// refusal is an answer with the code ERROR. It keeps orchestrator's text for
+// matching, and never shows it.
+type refusal struct {
+	*database.Problem
+	text string
+}
+
+func (r *refusal) Unwrap() error { return r.Problem }
+
+// says reports whether orchestrator refused, in words that have the phrase.
+func says(err error, phrase string) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && strings.Contains(r.text, phrase)
+}
+
+type api struct {
+	client         *http.Client
+	base           string
+	user, password string
+	secret         v1alpha1.ObjectName
+}
+
+// do makes a call whose answer does not matter.
+func (a api) do(ctx context.Context, verb string, args ...string) error {
+	_, err := call[json.RawMessage](ctx, a, verb, args...)
+	return err
+}
+
+func call[T any](ctx context.Context, a api, verb string, args ...string) (answer T, err error) {
+	limit := callTimeout
+	if verb == takeover {
+		limit = takeoverTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	target := a.base + "/api/" + verb
+	for _, arg := range args {
+		target += "/" + url.PathEscape(arg)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target, nil)
+	if err != nil {
+		return answer, failed("the URL of orchestrator is not valid")
+	}
+	if a.secret != "" {
+		request.SetBasicAuth(a.user, a.password)
+	}
+	response, err := a.client.Do(request)
+	if err != nil {
+		return answer, failed("%v", database.Unreachable("orchestrator", err))
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
+	if err != nil {
+		return answer, failed("%v", database.Unreachable("orchestrator", err))
+	}
+	if err := a.judge(verb, response.StatusCode, body); err != nil {
+		return answer, err
+	}
+	if json.Unmarshal(body, &answer) != nil {
+		return answer, failed("the answer to %s is not orchestrator's", verb)
+	}
+	return answer, nil
+}
+
+func (a api) judge(verb string, status int, body []byte) error {
+	if status == http.StatusOK {
+		return nil
+	}
+	var envelope struct{ Code, Message string }
+	_ = json.Unmarshal(body, &envelope) // A 401 and a 404 are plain text.
+	switch {
+	case status == http.StatusUnauthorized && a.secret == "":
+		return database.Wait(v1alpha1.ReasonCredentialsRefused, "orchestrator needs spec.mysql.orchestrator.credentialsSecret")
+	case status == http.StatusUnauthorized, envelope.Message == "Unauthorized":
+		return database.Wait(v1alpha1.ReasonCredentialsRefused, "orchestrator refuses %s to the user in Secret %s", verb, a.secret)
+	case strings.Contains(envelope.Message, "Error 1064"):
+		return database.Wait(v1alpha1.ReasonServerUnsupported, "this build of orchestrator cannot read MySQL 8.4 or newer")
+	case envelope.Code == "ERROR":
+		return &refusal{Problem: failed("orchestrator refuses %s; its log has the cause", verb), text: envelope.Message}
+	}
+	return failed("orchestrator answers %s with status %d", verb, status)
+}
+
+func failed(format string, args ...any) *database.Problem {
+	return database.Wait(v1alpha1.ReasonOrchestratorFailed, format, args...)
+}

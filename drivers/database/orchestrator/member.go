@@ -1,0 +1,100 @@
+package orchestrator
+
+import (
+	"context"
+	"slices"
+
+	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/replication"
+)
+
+const (
+	downtimeOwner = "nodeops"
+	// A drained member may stay out for long. Admit and Forget end it sooner.
+	downtimeLength = "168h"
+	// demotion is the reason of the year's downtime that a takeover leaves on
+	// the old primary.
+	demotion = "lost-in-recovery"
+)
+
+func (c *cluster) Register(ctx context.Context, m database.Member) error {
+	_, err := c.discover(ctx, m)
+	return err
+}
+
+// Quiesce keeps orchestrator from recovering a member that is about to stop.
+func (c *cluster) Quiesce(ctx context.Context, m database.Member) error {
+	i, err := c.discover(ctx, m)
+	switch {
+	case err != nil:
+		return err
+	case !i.ReadOnly && i.MasterKey.Hostname == "" && len(c.members) > 1:
+		return replication.StillPrimary(m.Name)
+	}
+	// A new downtime would overwrite somebody else's.
+	if i, err = c.downtimeOf(ctx, i); err == nil && !i.IsDowntimed {
+		err = c.api.do(ctx, "begin-downtime", append(i.Key.path(), downtimeOwner, "maintenance", downtimeLength)...)
+	}
+	if err != nil || i.ReadOnly {
+		return err
+	}
+	return c.api.do(ctx, "set-read-only", i.Key.path()...)
+}
+
+// downtimeOf reads an instance back from orchestrator's own records, which is
+// where downtimes are kept.
+func (c *cluster) downtimeOf(ctx context.Context, i instance) (instance, error) {
+	return call[instance](ctx, c.api, "instance", i.Key.path()...)
+}
+
+func (c *cluster) endDowntime(ctx context.Context, i instance, ours func(instance) bool) error {
+	i, err := c.downtimeOf(ctx, i)
+	if err != nil || !i.IsDowntimed || !ours(i) {
+		return err
+	}
+	return c.api.do(ctx, "end-downtime", i.Key.path()...)
+}
+
+func (c *cluster) Admit(ctx context.Context, m database.Member) error {
+	if err := c.join(ctx, m); err != nil {
+		return err
+	}
+	return c.endDowntime(ctx, instance{Key: c.keyOf(m)}, func(i instance) bool { return i.DowntimeOwner == downtimeOwner })
+}
+
+func (c *cluster) join(ctx context.Context, m database.Member) error {
+	if len(c.members) == 1 {
+		return c.Unfence(ctx, m)
+	}
+	t := c.readAfresh(ctx)
+	primary, err := replication.SourceFor(m.Name, t.servers)
+	if err != nil || primary == m.Name {
+		return err
+	}
+	return c.follow(ctx, m, t.instances[m.Name], t.instances[primary])
+}
+
+func (c *cluster) Leave(ctx context.Context, m database.Member, dead bool) error {
+	return replication.ExcuseDead(c.Quiesce(ctx, m), dead)
+}
+
+// Forget drops the member under every key that it has. orchestrator rediscovers
+// a server that still runs, so this comes after the pod has gone.
+func (c *cluster) Forget(ctx context.Context, m database.Member) error {
+	listed, err := c.listed(ctx)
+	if err != nil {
+		return err
+	}
+	keys := []key{c.keyOf(m)}
+	for _, i := range listed {
+		if c.names(i.Key, m) && !slices.Contains(keys, i.Key) {
+			keys = append(keys, i.Key)
+		}
+	}
+	for _, k := range keys {
+		if err := c.api.do(ctx, "forget", k.path()...); err != nil && !says(err, "not found") {
+			return err
+		}
+	}
+	return nil
+}

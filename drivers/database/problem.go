@@ -1,0 +1,77 @@
+package database
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"syscall"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// Problem is why something is not done. Its message is shown in status, so it
+// holds no credential and none of a server's own words.
+type Problem struct {
+	Reason  v1alpha1.Reason
+	Message string
+	// Member, if set, is the member that it is about.
+	Member string
+	// Final is set when asking again cannot help.
+	Final bool
+}
+
+func (p *Problem) Error() string { return p.Message }
+
+// ErrNeedsRestart says that a member can go on only in a new process.
+var ErrNeedsRestart = errors.New("the member must be restarted")
+
+// Wait returns a Problem that may pass.
+func Wait(reason v1alpha1.Reason, format string, args ...any) *Problem {
+	return &Problem{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Refuse returns a Problem that is final.
+func Refuse(reason v1alpha1.Reason, format string, args ...any) *Problem {
+	return &Problem{Reason: reason, Message: fmt.Sprintf(format, args...), Final: true}
+}
+
+// AsProblem returns the Problem in an error, or else makes one of its text.
+func AsProblem(err error) *Problem {
+	if problem, ok := errors.AsType[*Problem](err); ok || err == nil {
+		return problem
+	}
+	return Wait(v1alpha1.ReasonMemberError, "%v", err)
+}
+
+// Is reports whether an error is a Problem with that reason.
+func Is(err error, reason v1alpha1.Reason) bool {
+	problem, ok := errors.AsType[*Problem](err)
+	return ok && problem.Reason == reason
+}
+
+// Unreachable describes a connection that failed. The error's own text is left
+// out: its port numbers change with each try, which would rewrite status.
+func Unreachable(who string, err error) *Problem {
+	how := "the connection failed"
+	switch {
+	case TimedOut(err):
+		how = "it does not answer in time"
+	case errors.Is(err, syscall.ECONNREFUSED):
+		how = "it refuses connections"
+	case errors.Is(err, errUntrusted):
+		how = errUntrusted.Error()
+	}
+	return Wait(v1alpha1.ReasonMemberUnreachable, "%s is unreachable: %s", who, how)
+}
+
+// NoAddress is the Problem of a member whose pod does not run.
+func NoAddress(m Member) *Problem {
+	return Wait(v1alpha1.ReasonMemberUnreachable, "%s is unreachable: its pod has no address", m.Name)
+}
+
+// TimedOut reports whether a call ran out of time.
+func TimedOut(err error) bool {
+	netErr, ok := errors.AsType[net.Error](err)
+	return errors.Is(err, context.DeadlineExceeded) || ok && netErr.Timeout()
+}

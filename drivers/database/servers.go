@@ -1,0 +1,62 @@
+package database
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"regexp"
+	"sync"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// KeyCA is the optional key of a credentials Secret that holds the authority
+// which signed the members' certificates.
+const KeyCA = "ca.crt"
+
+var errUntrusted = errors.New("its certificate is not signed by " + KeyCA)
+
+// TLS returns the settings for dialling a pod. Certificates do not name pod
+// addresses, so the chain is checked and the name is not. With no authority,
+// nothing is checked.
+func TLS(secret v1alpha1.ObjectName, authority []byte) (*tls.Config, error) {
+	config := &tls.Config{InsecureSkipVerify: true, MinVersion: tls.VersionTLS12} //nolint:gosec // See above.
+	if len(authority) == 0 {
+		return config, nil
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(authority) {
+		return nil, Wait(v1alpha1.ReasonSecretMissing, "%s of Secret %s holds no PEM certificate", KeyCA, secret)
+	}
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
+		for _, intermediate := range state.PeerCertificates[1:] {
+			options.Intermediates.AddCert(intermediate)
+		}
+		if _, err := state.PeerCertificates[0].Verify(options); err != nil {
+			return errUntrusted
+		}
+		return nil
+	}
+	return config, nil
+}
+
+var identifier = regexp.MustCompile(`^[0-9A-Za-z][-+.~_0-9A-Za-z]{0,63}$`)
+
+// Identifier returns a server's version, ID or mode if it is fit for status,
+// and otherwise nothing.
+func Identifier(reported string) string {
+	return identifier.FindString(reported)
+}
+
+// AskAll asks all members at once, so that those that hang cost one timeout
+// between them. The answers are in the members' order.
+func AskAll[T any](members []Member, ask func(Member) T) []T {
+	answers := make([]T, len(members))
+	var group sync.WaitGroup
+	for i, m := range members {
+		group.Go(func() { answers[i] = ask(m) })
+	}
+	group.Wait()
+	return answers
+}

@@ -1,0 +1,70 @@
+// Package members is a database as Kubernetes holds it: its racks, pods,
+// Services and claims, joined with what a driver says of each server.
+package members
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+const lockPrefix = "database/"
+
+// Name returns the name of a rack's pod.
+func Name(rack string, ordinal int32) string { return rack + "-" + strconv.Itoa(int(ordinal)) }
+
+// Split is the inverse of Name.
+func Split(pod string) (rack string, ordinal int32, ok bool) {
+	cut := strings.LastIndexByte(pod, '-')
+	number, err := strconv.ParseInt(pod[cut+1:], 10, 32)
+	if cut < 1 || err != nil || Name(pod[:cut], int32(number)) != pod {
+		return "", 0, false
+	}
+	return pod[:cut], int32(number), true
+}
+
+// ClusterOf returns the database that a pod of that name is, or would be, a
+// member of. If several claim it, every caller gets the same: the first by name.
+func ClusterOf(clusters []v1alpha1.DatabaseCluster, namespace, pod string) (found *v1alpha1.DatabaseCluster) {
+	rack, _, _ := Split(pod)
+	for i := range clusters {
+		cluster := &clusters[i]
+		if cluster.Namespace == namespace && slices.Contains(cluster.Spec.StatefulSets, rack) && (found == nil || cluster.Name < found.Name) {
+			found = cluster
+		}
+	}
+	return found
+}
+
+// Lock returns the name of a database's lock.
+func Lock(key types.NamespacedName) string { return lockPrefix + key.String() }
+
+// Locked is the inverse of Lock.
+func Locked(lock string) (key types.NamespacedName, ok bool) {
+	rest, ok := strings.CutPrefix(lock, lockPrefix)
+	key.Namespace, key.Name, _ = strings.Cut(rest, "/")
+	return key, ok
+}
+
+// Lines returns the status line of every member.
+func Lines(cluster *v1alpha1.DatabaseCluster) []v1alpha1.MemberStatus {
+	var lines []v1alpha1.MemberStatus
+	for _, rack := range cluster.Status.Racks {
+		lines = append(lines, rack.Pods...)
+	}
+	return lines
+}
+
+// SplitImage returns an image's repository and its tag, without any digest.
+func SplitImage(image string) (repository, tag string) {
+	image, _, _ = strings.Cut(image, "@")
+	// A colon before the last slash sets off a registry's port.
+	if colon := strings.LastIndexByte(image, ':'); colon > strings.LastIndexByte(image, '/') {
+		return image[:colon], image[colon+1:]
+	}
+	return image, ""
+}

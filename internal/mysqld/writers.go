@@ -1,0 +1,148 @@
+package mysqld
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	writerCount = 3
+	slowWrite   = 10 * time.Millisecond
+	maxSlowdown = 25
+)
+
+var orderIDs atomic.Int64
+
+// Writers insert rows into whichever server takes them. They try every server,
+// with an account that only super_read_only stops, so any gap in a fence shows.
+type Writers struct {
+	servers func() []*Server
+	pace    time.Duration
+	stop    context.CancelFunc
+	group   sync.WaitGroup
+
+	mu           sync.Mutex
+	acknowledged []int64
+	last         time.Time
+	longestPause time.Duration
+	splitBrain   error
+}
+
+// StartWriters starts three writers that each rest for pace between tries, and
+// a watcher that looks for two writable servers.
+func StartWriters(servers func() []*Server, pace time.Duration) *Writers {
+	ctx, stop := context.WithCancel(context.Background())
+	w := &Writers{servers: servers, pace: pace, stop: stop}
+	for range writerCount {
+		var favourite *Server
+		w.repeat(ctx, func() { favourite = w.write(ctx, favourite) })
+	}
+	w.repeat(ctx, func() { w.watch(ctx) })
+	return w
+}
+
+func (w *Writers) repeat(ctx context.Context, step func()) {
+	w.group.Go(func() {
+		for ctx.Err() == nil {
+			began := time.Now()
+			step()
+			// On a starved machine, replicas could never catch up with a steady pace.
+			time.Sleep(w.pace * min(max(1, time.Since(began)/slowWrite), maxSlowdown))
+		}
+	})
+}
+
+// write stays with a server for as long as that takes writes, as a client does.
+func (w *Writers) write(ctx context.Context, favourite *Server) *Server {
+	servers := w.servers()
+	if favourite != nil {
+		servers = append([]*Server{favourite}, servers...)
+	}
+	for _, s := range servers {
+		id := orderIDs.Add(1)
+		if _, err := s.DB.ExecContext(ctx, "INSERT INTO shop.orders VALUES (?)", id); err != nil {
+			continue
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if !w.last.IsZero() {
+			w.longestPause = max(w.longestPause, time.Since(w.last))
+		}
+		w.acknowledged, w.last = append(w.acknowledged, id), time.Now()
+		return s
+	}
+	return nil
+}
+
+// watch asks the first server again, since a switchover may come between two reads.
+func (w *Writers) watch(ctx context.Context) {
+	writable := slices.DeleteFunc(slices.Clone(w.servers()), func(s *Server) bool { return !s.TakesWrites(ctx) })
+	if len(writable) > 1 && writable[0].TakesWrites(ctx) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.splitBrain = fmt.Errorf("%s and %s were writable at once", writable[0].Disk, writable[1].Disk)
+	}
+}
+
+// Acknowledged returns how many writes have succeeded.
+func (w *Writers) Acknowledged() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.acknowledged)
+}
+
+// LongestPause returns the longest time between two writes since the last call.
+func (w *Writers) LongestPause() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	pause := w.longestPause
+	w.longestPause = 0
+	return pause
+}
+
+// Stop is safe to repeat.
+func (w *Writers) Stop() {
+	w.stop()
+	w.group.Wait()
+}
+
+// Verify returns an error if two servers were ever writable, or if a server
+// lacks a write that was acknowledged before the call. Replicas need time, so
+// call it until it passes.
+func (w *Writers) Verify(ctx context.Context) error {
+	w.mu.Lock()
+	acknowledged, err := slices.Clone(w.acknowledged), w.splitBrain
+	w.mu.Unlock()
+	if len(acknowledged) == 0 {
+		return errors.New("no write was acknowledged")
+	}
+	for _, s := range w.servers() {
+		err = errors.Join(err, s.holds(ctx, acknowledged))
+	}
+	return err
+}
+
+func (s *Server) holds(ctx context.Context, ids []int64) error {
+	rows, err := s.DB.QueryContext(ctx, "SELECT id FROM shop.orders")
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	present := map[int64]bool{}
+	for rows.Next() {
+		var id int64
+		if err := rows.Scan(&id); err != nil {
+			return err
+		}
+		present[id] = true
+	}
+	if lost := slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return present[id] }); len(lost) > 0 {
+		return errors.Join(fmt.Errorf("%s lacks %d of %d acknowledged writes", s.Disk, len(lost), len(ids)), rows.Err())
+	}
+	return rows.Err()
+}

@@ -1,0 +1,69 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/members"
+)
+
+// The label database is NAMESPACE/NAME, since Prometheus keeps the label namespace for the scraped pod.
+func databaseGauge(name, help string, labels ...string) *prometheus.Desc {
+	return gauge("nodeops_database_"+name, help, append([]string{"database"}, labels...)...)
+}
+
+var (
+	databaseHealthy = databaseGauge("healthy", "1 if every member of a database serves, else 0.", "reason")
+	databasePrimary = databaseGauge("primary", "1 for the member that takes a database's writes.", "member")
+	rackMembers     = databaseGauge("members", "Members that a rack should have.", "rack")
+	rackReady       = databaseGauge("ready_members", "Members of a rack that serve.", "rack")
+	rackVersions    = databaseGauge("version_members", "Members of a rack, by the version that they last reported.", "rack", "version")
+	rackUpgrading   = databaseGauge("upgrading", "1 if some member of a rack runs another image than its template, else 0.", "rack")
+	rackLeaving     = databaseGauge("member_leaving", "1 if a member of a rack is being decommissioned, else 0.", "rack")
+)
+
+func collectDatabase(out chan<- prometheus.Metric, dbc *v1alpha1.DatabaseCluster) {
+	name, status := dbc.Namespace+"/"+dbc.Name, &dbc.Status
+	if healthy := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionHealthy); healthy != nil {
+		emit(out, databaseHealthy, bit(meta.IsStatusConditionTrue(status.Conditions, healthy.Type)), name, healthy.Reason)
+	}
+	if status.Primary != "" {
+		emit(out, databasePrimary, 1, name, status.Primary)
+	}
+	for _, rack := range status.Racks {
+		emit(out, rackMembers, float64(rack.Members), name, rack.Name)
+		emit(out, rackReady, float64(rack.ReadyMembers), name, rack.Name)
+		emit(out, rackUpgrading, bit(meta.IsStatusConditionTrue(rack.Conditions, v1alpha1.ConditionUpgrading)), name, rack.Name)
+		emit(out, rackLeaving, bit(meta.IsStatusConditionTrue(rack.Conditions, v1alpha1.ConditionMemberLeaving)), name, rack.Name)
+		versions := map[string]float64{}
+		for _, member := range rack.Pods {
+			versions[member.Version]++
+		}
+		delete(versions, "")
+		for version, count := range versions {
+			emit(out, rackVersions, count, name, rack.Name, version)
+		}
+	}
+}
+
+func collectDatabases(out chan<- prometheus.Metric, databases []v1alpha1.DatabaseCluster) {
+	// By target, since two databases may claim one member, and a repeated series would fail the scrape.
+	holds := map[string]marks.Hold{}
+	for i := range databases {
+		dbc := &databases[i]
+		collectDatabase(out, dbc)
+		for _, line := range members.Lines(dbc) {
+			if line.DrainedBy != "" {
+				holds[dbc.Namespace+"/"+line.Name] = marks.Hold{Cause: marks.Drained, Owner: marks.Owner{Operation: line.DrainedBy}}
+			}
+		}
+		for member, hold := range members.FailedHolds(dbc) {
+			holds[dbc.Namespace+"/"+member] = hold
+		}
+	}
+	for target, hold := range holds {
+		collectHold(out, target, hold)
+	}
+}

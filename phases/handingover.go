@@ -1,0 +1,195 @@
+package phases
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/index"
+	"github.com/nodeops-dev/nodeops/internal/members"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
+)
+
+// awaitHealth observes the database, and returns what keeps it from sparing those members.
+func awaitHealth(ctx context.Context, c *members.Cluster, spared ...*members.Member) error {
+	c.Observe(ctx)
+	return cmp.Or(c.CheckStill(), c.HealthyWithout(spared...))
+}
+
+// handOverFrom returns nil once the others are healthy, and one of them is the
+// primary if there is one. A database of one member has no choice but to stop.
+func (op *Operation) handOverFrom(ctx context.Context, c *members.Cluster, spared ...*members.Member) error {
+	if err := awaitHealth(ctx, c, spared...); err != nil {
+		return err
+	}
+	if primary := c.Primary(); primary == nil || !slices.Contains(spared, primary) || len(c.Members) == 1 {
+		return nil
+	}
+	return op.beginSwitchover(c, c.Without(spared...))
+}
+
+// membersOn returns the members that a drain of the target would move, sorted by namespace.
+func (h *handlers) membersOn(ctx context.Context, op *Operation) ([]v1alpha1.MovedMember, error) {
+	var clusters v1alpha1.DatabaseClusterList
+	if err := h.Cache.List(ctx, &clusters, client.UnsafeDisableDeepCopy); err != nil || len(clusters.Items) == 0 {
+		return nil, err
+	}
+	pods, err := h.Pods.Watched(ctx, op.Name, string(op.Target.Name))
+	if err != nil {
+		return nil, err
+	}
+	policy, err := h.policy(op)
+	if err != nil {
+		return nil, err
+	}
+	// A member under a Skip rule stays, but goes down with a node that is upgraded or removed.
+	if op.Spec.Type == v1alpha1.Drain {
+		leaving := policy.Leaving(pods, op.Now)
+		pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+			return !slices.ContainsFunc(leaving, func(v drain.Verdict) bool { return v.Pod == pod })
+		})
+	}
+	var found []v1alpha1.MovedMember
+	for _, pod := range pods {
+		if dbc := members.ClusterOf(clusters.Items, pod.Namespace, pod.Name); dbc != nil {
+			member := v1alpha1.MemberReference{Namespace: v1alpha1.NamespaceName(pod.Namespace), Name: pod.Name}
+			found = append(found, v1alpha1.MovedMember{MemberReference: member, Database: v1alpha1.ObjectName(dbc.Name)})
+		}
+	}
+	return found, nil
+}
+
+// hasMembers says yes when it cannot tell, and leaves the error to the handler.
+func (h *handlers) hasMembers(ctx context.Context, op *Operation) bool {
+	found, err := h.membersOn(ctx, op)
+	return err != nil || len(found) > 0
+}
+
+func (h *handlers) handOverNode(ctx context.Context, op *Operation, node *corev1.Node) (fsm.Outcome, error) {
+	found, err := h.membersOn(ctx, op)
+	if err != nil {
+		return fsm.Outcome{}, fmt.Errorf("find the database members on %s: %w", node.Name, err)
+	}
+	op.Moved = found
+	return h.eachMoved(ctx, op, func(c *members.Cluster, moved []*members.Member) error {
+		names := make([]string, len(moved))
+		for i, m := range moved {
+			names[i] = m.Name
+		}
+		err := op.handOverFrom(ctx, c, moved...)
+		// Members that died with their node cost nothing more, and only its
+		// repair can bring the database back to health.
+		if !nodes.Ready(node) && !slices.ContainsFunc(moved, mayRun) {
+			return nil
+		}
+		if !errors.Is(err, errUnsaved) && len(moved) > 1 && len(moved) == len(c.Members) {
+			return database.Wait(v1alpha1.ReasonNoPrimary, "every member runs on node %s; Cycle one of them to move it", node.Name)
+		}
+		return cmp.Or(err, checkHolds(c, names...), checkNoneLeaves(moved))
+	})
+}
+
+func mayRun(m *members.Member) bool {
+	return m.State.Problem == nil || m.State.Problem.Reason != v1alpha1.ReasonMemberUnreachable
+}
+
+// checkNoneLeaves waits, since an eviction would break off the streaming.
+func checkNoneLeaves(moved []*members.Member) error {
+	for _, m := range moved {
+		if m.State.Problem != nil && m.State.Problem.Reason == v1alpha1.ReasonMemberLeaving {
+			return m.Problem()
+		}
+	}
+	return nil
+}
+
+func movedMembers(_ context.Context, op *Operation) bool { return len(op.Moved) > 0 }
+
+func (h *handlers) awaitMoved(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	return h.eachMoved(ctx, op, func(c *members.Cluster, moved []*members.Member) error {
+		// A member may fit only on the drained node, and then it waits for a Join.
+		// Its database stays unhealthy till then, which holds back the next node.
+		if op.Spec.Type == v1alpha1.Drain {
+			moved = slices.DeleteFunc(moved, (*members.Member).Unschedulable)
+		}
+		return returnAll(ctx, op, c, moved)
+	})
+}
+
+// returnAll admits them all before it waits for any, since a StatefulSet may
+// start a pod only once the one before it is Ready.
+func returnAll(ctx context.Context, op *Operation, c *members.Cluster, returning []*members.Member) (first error) {
+	for _, m := range returning {
+		err := admitMember(ctx, op, c, m)
+		if err == nil {
+			err = serveMember(ctx, op, c, m)
+		}
+		first = cmp.Or(first, err)
+	}
+	return first
+}
+
+// eachMoved visits the databases of the moved members, under their locks, until
+// one has something to wait for.
+func (h *handlers) eachMoved(ctx context.Context, op *Operation, visit func(*members.Cluster, []*members.Member) error) (fsm.Outcome, error) {
+	var keys []client.ObjectKey
+	names := map[client.ObjectKey][]string{}
+	for _, moved := range op.Moved {
+		key := client.ObjectKey{Namespace: string(moved.Namespace), Name: string(moved.Database)}
+		if names[key] = append(names[key], moved.Name); len(names[key]) == 1 {
+			keys = append(keys, key)
+		}
+	}
+	for _, key := range keys {
+		if err := h.visitDatabase(ctx, op, key, names[key], visit); err != nil && !errors.Is(err, errNoDatabase) {
+			return op.outcome(key, err)
+		}
+	}
+	return done()
+}
+
+func (h *handlers) visitDatabase(ctx context.Context, op *Operation, key client.ObjectKey, names []string, visit func(*members.Cluster, []*members.Member) error) error {
+	if err := h.lockDatabase(ctx, op, key); err != nil {
+		return err
+	}
+	c, err := h.load(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return visit(c, slices.DeleteFunc(slices.Clone(c.Members), func(m *members.Member) bool { return !slices.Contains(names, m.Name) }))
+}
+
+// lockDatabase asks for a lock that admission did not know to be needed, as when
+// a member lands on the node just before the cordon.
+func (h *handlers) lockDatabase(ctx context.Context, op *Operation, key client.ObjectKey) error {
+	lock := members.Lock(key)
+	granted, _ := h.Admitter.Answer(op.UID)
+	switch {
+	case slices.Contains(op.Locks, lock):
+		return nil
+	case slices.Contains(granted, lock):
+		op.Locks, op.WantedLock = append(op.Locks, lock), ""
+		return errUnsaved
+	case op.WantedLock != lock:
+		op.WantedLock = lock
+		return errUnsaved
+	}
+	var holders v1alpha1.NodeOperationList
+	if err := h.Cache.List(ctx, &holders, client.MatchingFields{index.OperationLock: lock}, client.UnsafeDisableDeepCopy); err != nil {
+		return fmt.Errorf("find the holder of %s: %w", lock, err)
+	}
+	if len(holders.Items) == 0 {
+		return database.Wait(v1alpha1.ReasonLocked, "waiting for its lock")
+	}
+	return database.Wait(v1alpha1.ReasonLocked, "operation %s holds its lock", holders.Items[0].Name)
+}

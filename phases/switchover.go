@@ -1,0 +1,183 @@
+package phases
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/members"
+)
+
+// fenceMemory is how long what was learnt behind a fence may be relied on.
+const fenceMemory = 2 * time.Second
+
+func switching(op *Operation) bool { return op.Switchover != nil }
+
+func (op *Operation) beginSwitchover(c *members.Cluster, candidates []*members.Member) error {
+	successor, err := members.Successor(candidates)
+	if err != nil {
+		return err
+	}
+	op.Switchover = &v1alpha1.Switchover{
+		Namespace: v1alpha1.NamespaceName(c.Namespace), Database: v1alpha1.ObjectName(c.Name),
+		From: v1alpha1.ObjectName(c.Primary().Name), To: v1alpha1.ObjectName(successor.Name), Step: v1alpha1.Fencing,
+	}
+	return errUnsaved
+}
+
+// switchingOr carries on a switchover if there is one, whatever has become of
+// the target. Afterwards the handler looks at the database again.
+func (h *handlers) switchingOr(run handler) handler {
+	return func(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+		if !switching(op) {
+			return run(ctx, op)
+		}
+		key := op.switchoverKey()
+		return op.outcome(key, cmp.Or(h.withSwitchover(ctx, op, advanceSwitchover), errUnsaved))
+	}
+}
+
+func (op *Operation) switchoverKey() client.ObjectKey {
+	return client.ObjectKey{Namespace: string(op.Switchover.Namespace), Name: string(op.Switchover.Database)}
+}
+
+// switchover is a record, joined with the database that it is about.
+type switchover struct {
+	database.Switcher
+	cluster  *members.Cluster
+	from, to *members.Member
+	// kept is set while its connections are kept for the next step.
+	kept     bool
+	fencedAt time.Time
+}
+
+func (h *handlers) withSwitchover(ctx context.Context, op *Operation, step func(context.Context, *Operation, *switchover) error) error {
+	s, err := h.openSwitchover(ctx, op)
+	if err != nil {
+		return err
+	}
+	if err = step(ctx, op, s); !s.kept {
+		s.cluster.Close()
+		return err
+	}
+	// No write is taken from here until the promotion, and reading everything
+	// again would take longer than all the rest.
+	s.fencedAt = time.Now()
+	h.fenced.Store(op.UID, s)
+	time.AfterFunc(fenceMemory, func() {
+		if h.fenced.CompareAndDelete(op.UID, s) {
+			s.cluster.Close()
+		}
+	})
+	return err
+}
+
+func (h *handlers) openSwitchover(ctx context.Context, op *Operation) (*switchover, error) {
+	if kept, found := h.fenced.LoadAndDelete(op.UID); found {
+		s := *kept.(*switchover)
+		// In a process that was frozen, the timer may not have come first.
+		if s.kept = false; time.Since(s.fencedAt) < fenceMemory {
+			return &s, nil
+		}
+		s.cluster.Close()
+	}
+	c, err := h.load(ctx, op.switchoverKey())
+	if err != nil {
+		return nil, err
+	}
+	s := &switchover{cluster: c, from: c.Member(string(op.Switchover.From)), to: c.Member(string(op.Switchover.To))}
+	if s.Switcher, _ = c.DB.(database.Switcher); s.Switcher == nil || s.from == nil || s.to == nil {
+		c.Close()
+		return nil, refuse(v1alpha1.ReasonTargetGone, "%s or %s was scaled away during the switchover", op.Switchover.From, op.Switchover.To)
+	}
+	return s, nil
+}
+
+// advanceSwitchover takes the saved step, and notes the next.
+func advanceSwitchover(ctx context.Context, op *Operation, s *switchover) error {
+	switch op.Switchover.Step {
+	case v1alpha1.Fencing:
+		// Every try stops the writes, so there is only one. The rollback unfences.
+		if problem := database.AsProblem(s.Fence(ctx, s.from.Member, s.to.Member)); problem != nil {
+			return refuse(problem.Reason, "the primary stays on %s: %s", s.from.Name, problem.Message)
+		}
+		op.Switchover.Step, s.kept = v1alpha1.Promoting, true
+		return nil
+	case v1alpha1.Promoting:
+		return s.promote(ctx, op)
+	}
+	if err := cmp.Or(s.label(ctx, s.from, s.to), s.Repoint(ctx, s.to.Member)); err != nil {
+		return err
+	}
+	op.Switchover = nil
+	return nil
+}
+
+// promote moves the label meanwhile: both servers refuse writes until it returns.
+func (s *switchover) promote(ctx context.Context, op *Operation) error {
+	var labelling errgroup.Group
+	labelling.Go(func() error { return s.label(ctx, s.from, s.to) })
+	err := s.Promote(ctx, s.from.Member, s.to.Member)
+	_ = labelling.Wait() // Repointing sets the labels again.
+	switch {
+	case database.Is(err, v1alpha1.ReasonSwitchoverAborted):
+		op.Switchover.Step = v1alpha1.Fencing
+		return refuse(v1alpha1.ReasonSwitchoverAborted, "%v", err)
+	case err == nil:
+		op.Switchover.Step = v1alpha1.Repointing
+	}
+	return err
+}
+
+func (s *switchover) label(ctx context.Context, replica, primary *members.Member) error {
+	if err := replica.SetRole(ctx, false); err != nil {
+		return err
+	}
+	return primary.SetRole(ctx, true)
+}
+
+// abandon is safe only while no promotion has been sent.
+func (s *switchover) abandon(ctx context.Context, op *Operation) error {
+	if err := s.Unfence(ctx, s.from.Member); err != nil {
+		return err
+	}
+	if err := s.label(ctx, s.to, s.from); err != nil {
+		return err
+	}
+	// Replicas that were moved go back. One that is down was not moved.
+	if err := s.Repoint(ctx, s.from.Member); err != nil && !database.Is(err, v1alpha1.ReasonMemberUnreachable) {
+		return err
+	}
+	op.Switchover = nil
+	return nil
+}
+
+// endSwitchover abandons a switchover whose promotion was never saved, and finishes any other.
+func (h *handlers) endSwitchover(ctx context.Context, op *Operation) undone {
+	if !switching(op) {
+		return undone{}
+	}
+	before := *op.Switchover
+	err := h.withSwitchover(ctx, op, func(ctx context.Context, op *Operation, s *switchover) error {
+		if before.Step == v1alpha1.Fencing {
+			return s.abandon(ctx, op)
+		}
+		return advanceSwitchover(ctx, op, s)
+	})
+	if !switching(op) || *op.Switchover != before || apierrors.IsConflict(err) {
+		return undone{unsaved: true}
+	}
+	left := leftover("DatabaseCluster", op.switchoverKey().String(), "may have no primary: the switchover from %s to %s stopped at %s: %v", before.From, before.To, before.Step, err)
+	if errors.Is(err, errNoDatabase) {
+		return undone{kept: left}
+	}
+	return undone{pending: left}
+}
