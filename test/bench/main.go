@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/internal/sandboxdb"
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
@@ -27,8 +28,9 @@ import (
 type benchmark func(flags *flag.FlagSet) func(ctx context.Context) error
 
 var benchmarks = map[string]benchmark{
-	"drain":    drainBenchmark,
-	"handover": handoverBenchmark,
+	"drain":      drainBenchmark,
+	"handover":   handoverBenchmark,
+	"switchover": switchoverBenchmark,
 }
 
 func main() {
@@ -57,7 +59,7 @@ type stage struct {
 }
 
 func onStage(ctx context.Context, play func(*stage) error) error {
-	r, err := rig.Start(ctx, sandbox.Options{})
+	r, err := rig.Start(ctx, sandbox.Options{Controllers: sandboxdb.Controllers})
 	if err != nil {
 		return err
 	}

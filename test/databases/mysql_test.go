@@ -1,0 +1,274 @@
+package databases_test
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/mysqld"
+	"github.com/nodeops-dev/nodeops/internal/programs"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/internal/sandboxdb"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+// realMySQL is three real servers under writers.
+type realMySQL struct {
+	*fixture
+	mysql   *sandboxdb.MySQL
+	writers *mysqld.Writers
+	trap    trap
+}
+
+// TestRealMySQL tells one story, since servers are slow to start. After each
+// part, every server has every acknowledged write, and no two were ever writable.
+func TestRealMySQL(t *testing.T) {
+	host, err := mysqld.NewHost(t.Context())
+	if err != nil {
+		programs.SkipOrFail(t, err)
+	}
+	t.Cleanup(host.Close)
+	m := &realMySQL{}
+	f, options := newFixture(t, deleteOnScale)
+	options.Version, options.Tap = mysqld.Version80, m.trap.tap
+	m.mysql, err = sandboxdb.InstallMySQL(t.Context(), f.Cluster, host, options)
+	f.Must(err)
+	m.fixture = f
+	f.adopt(m.mysql.Database, m.mysql.Remove)
+	m.writers = mysqld.StartWriters(m.mysql.Servers, 40*time.Millisecond)
+	t.Cleanup(m.writers.Stop)
+
+	part := func(name string, run func()) {
+		passed := t.Run(name, func(sub *testing.T) {
+			f.T = sub
+			defer func() { f.T = t }()
+			run()
+			m.settle()
+		})
+		if !passed {
+			t.FailNow()
+		}
+	}
+	// The controller is shared, so the other tests begin only after this part.
+	part("controller killed at each step of the switchover", m.killAtEachStep)
+	t.Parallel()
+	part("wrong password", m.wrongPassword)
+	part("switchover that cannot fence", m.blockedFence)
+	part("node drain under the primary", m.drainPrimaryNode)
+	part("layout migration", m.migrate)
+	part("rolling upgrade from 8.0 to 8.4", m.upgrade)
+	part("decommission of the primary", m.decommission)
+	t.Logf("%d writes were acknowledged, and none lost", m.writers.Acknowledged())
+}
+
+// settle waits until the database is healthy, takes writes on the labelled primary, and has lost none.
+func (m *realMySQL) settle() {
+	m.T.Helper()
+	before := m.writers.Acknowledged()
+	m.Must(m.db.AwaitHealthy(m.T.Context()))
+	sandbox.Eventually(m.T, func() error {
+		for ordinal := range *m.set().Spec.Replicas {
+			name := sandboxdb.Member(ordinal)
+			server, role := m.mysql.Server(name), m.pod(name).Labels["role"]
+			if server == nil || role != map[bool]string{true: "primary", false: "replica"}[server.TakesWrites(m.T.Context())] {
+				return fmt.Errorf("%s is down, or has the wrong role %q", name, role)
+			}
+		}
+		if m.writers.Acknowledged() == before {
+			return errors.New("no write succeeds")
+		}
+		return m.writers.Verify(m.T.Context())
+	})
+	m.wantUnmarked()
+}
+
+func (m *realMySQL) primary() string {
+	for ordinal := range *m.set().Spec.Replicas {
+		if name := sandboxdb.Member(ordinal); m.mysql.Server(name).TakesWrites(m.T.Context()) {
+			return name
+		}
+	}
+	m.T.Fatal("no server takes writes")
+	return ""
+}
+
+// trap acts at one of the moments of a switchover: before its first statement,
+// after it, before its second, and so on.
+type trap struct {
+	mu      sync.Mutex
+	moments int
+	at      int
+	spring  func(moment string)
+}
+
+var ofSwitchover = regexp.MustCompile(`^(SET (PERSIST|GLOBAL)|STOP|START|RESET|CHANGE|SELECT (WAIT|@@global.gtid|GTID_SUBTRACT\(@@))\S* ?\S*`)
+
+func (t *trap) set(at int, spring func(moment string)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.moments, t.at, t.spring = 0, at, spring
+}
+
+func (t *trap) tap(statement string) (pass bool, answered func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	name := ofSwitchover.FindString(statement)
+	if name == "" || t.spring == nil {
+		return true, nil
+	}
+	spring := t.spring
+	switch t.moments += 2; t.at {
+	case t.moments - 2:
+		spring("before " + name)
+		return false, nil
+	case t.moments - 1:
+		return true, func() { spring("after " + name) }
+	}
+	return true, nil
+}
+
+// switchoverMoments is two for each statement: 2 rehearsed, 4 to fence, 3 to promote, and 6 to repoint.
+const switchoverMoments = 2 * 15
+
+func (m *realMySQL) killAtEachStep() {
+	// The sample: after the fence, after the promotion is saved, after each of
+	// its last two statements, and amid the repointing.
+	moments := []int{5, 12, 15, 17, 23}
+	if rig.Full() {
+		moments = nil
+		for moment := range switchoverMoments {
+			moments = append(moments, moment)
+		}
+	}
+	for _, at := range moments {
+		killed, old, victim := make(chan string, 1), m.primary(), controller
+		m.trap.set(at, func(moment string) {
+			victim.Kill()
+			killed <- moment
+		})
+		op := m.On(old, v1alpha1.Drain)
+		var moment string
+		select {
+		case moment = <-killed:
+		case <-time.After(sandbox.Patience):
+			m.T.Fatalf("moment %d never came: %v", at, m.Is(op, "", "")())
+		}
+		m.trap.set(0, nil)
+		_, err := m.Status(op)
+		m.Must(err)
+		m.T.Logf("killed %s, with %s saved", moment, op.Status.Switchover.Step)
+
+		// Every other time, a cancel comes too. It must wait for the switchover.
+		end := v1alpha1.PhaseSucceeded
+		if at%2 == 1 {
+			end = v1alpha1.PhaseCancelled
+			m.Patch(op, `{"spec": {"cancel": true}}`)
+		}
+		m.Must(startController(m.T.Context()))
+		if m.Await(op, end, ""); end == v1alpha1.PhaseSucceeded {
+			m.succeeds(m.On(old, v1alpha1.Join))
+		}
+		if m.settle(); m.primary() == old {
+			m.T.Fatalf("killed %s, the primary stayed on %s", moment, old)
+		}
+	}
+}
+
+func (m *realMySQL) wrongPassword() {
+	secret, old := get[corev1.Secret](m.fixture, sandboxdb.Name), m.primary()
+	m.Patch(secret, `{"stringData": {"password": "wrong-s3cret"}}`)
+	unchanged := m.unchanged()
+	op := m.On(old, v1alpha1.Cycle)
+	// Whether it is admitted first depends on when the status is next refreshed.
+	m.await(func() any { status, _ := m.Status(op); return *status }, "CredentialsRefused", "Secret db")
+	m.await(m.health, "False CredentialsRefused", "Secret db")
+	m.cancel(op)
+	unchanged()
+	m.want("the primary", m.primary(), old)
+	m.Patch(secret, fmt.Sprintf(`{"stringData": {"password": %q}}`, mysqld.Password))
+}
+
+func (m *realMySQL) blockedFence() {
+	old, ctx := m.primary(), m.T.Context()
+	conn, err := m.mysql.Server(old).DB.Conn(ctx)
+	m.Must(err)
+	defer conn.Close()
+	_, err = conn.ExecContext(ctx, "LOCK TABLES shop.orders WRITE")
+	m.Must(err)
+	node := m.nodeOf(old)
+	m.fails(m.Operate("{type: Drain, node: %s}", node), v1alpha1.ReasonFenceBlocked, "the primary stays on "+old)
+	_, err = conn.ExecContext(ctx, "UNLOCK TABLES")
+	m.Must(errors.Join(err, rig.Pristine(m.GetNode(node))))
+	m.want("the primary", m.primary(), old)
+}
+
+func (m *realMySQL) drainPrimaryNode() {
+	old := m.primary()
+	node := m.nodeOf(old)
+	m.succeeds(m.Operate("{type: Drain, node: %s}", node))
+	// No wait here: the operation must have done the waiting.
+	if pod := m.pod(old); m.primary() == old || pod.Spec.NodeName == node || pod.Labels["role"] != "replica" {
+		m.T.Fatalf("%s is on %s as %q, and %s is the primary", old, pod.Spec.NodeName, pod.Labels["role"], m.primary())
+	}
+	m.succeeds(m.Operate("{type: Join, node: %s}", node))
+}
+
+// crown makes a member the primary, by draining and returning the others.
+func (m *realMySQL) crown(member string) {
+	m.T.Helper()
+	if m.primary() == member {
+		return
+	}
+	// A delayed replica is healthy, but no candidate.
+	delay := func(seconds int) {
+		for _, server := range m.mysql.Servers() {
+			if server != m.mysql.Server(member) && !server.TakesWrites(m.T.Context()) {
+				m.Must(server.Exec(m.T.Context(), "STOP REPLICA", fmt.Sprint("CHANGE REPLICATION SOURCE TO SOURCE_DELAY = ", seconds), "START REPLICA"))
+			}
+		}
+	}
+	old := m.primary()
+	delay(1)
+	m.succeeds(m.On(old, v1alpha1.Drain))
+	delay(0)
+	m.succeeds(m.On(old, v1alpha1.Join))
+	m.want("the primary", m.primary(), member)
+}
+
+func (m *realMySQL) migrate() {
+	m.crown("db-1")
+	before, keptClaims := m.set(), m.keepsClaims()
+	op := m.On("db-0", v1alpha1.Upgrade, "upgrade: {layout: 300}")
+	m.succeeds(op)
+	m.wantMigrated(before, op)
+	m.want("the primary", m.primary(), "db-0")
+	keptClaims()
+}
+
+func (m *realMySQL) upgrade() {
+	request := m.Roll(`{type: Upgrade, upgrade: {image: "mysql:8.4.2"}}`)
+	m.await(m.rack, "[8.0.33 8.4.2]", "Upgrading=True")
+	// Each member gets the whole of our patience.
+	for _, progress := range []string{"1/3", "2/3"} {
+		m.await(func() any { _, _ = m.Status(request); return request.Status.Progress >= progress }, "true")
+	}
+	m.succeeds(request)
+	m.await(m.rack, "3/3 [8.4.2]", "Upgrading=False")
+	m.want("the order", m.order(request), "[db-2 db-1 db-0]")
+	m.want("the strategy", m.set().Spec.UpdateStrategy.Type, "RollingUpdate")
+	m.fails(m.On("db-2", v1alpha1.Upgrade, `upgrade: {image: "mysql:8.0.33"}`), v1alpha1.ReasonVersionRefused, "cannot go back")
+}
+
+func (m *realMySQL) decommission() {
+	m.crown("db-2")
+	keptClaims := m.keepsClaims()
+	m.succeeds(m.On("db-2", v1alpha1.Decommission))
+	m.await(m.rack, "2/2")
+	keptClaims()
+}

@@ -1,0 +1,110 @@
+package databases_test
+
+import (
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/internal/scyllamodel"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+func (f *fixture) drain(node string, more ...any) *v1alpha1.NodeOperation {
+	f.T.Helper()
+	return f.Operate("{type: Drain, node: %s, %s}", node, fmt.Sprint(more...))
+}
+
+// freeNode returns the node that has no member.
+func (f *fixture) freeNode() string {
+	for _, suffix := range []string{"-a", "-b", "-c", "-d"} {
+		if len(f.PodsOn(f.Name+suffix)) == 0 {
+			return f.Name + suffix
+		}
+	}
+	f.T.Fatal("no node is free")
+	return ""
+}
+
+func TestNodesOfOneDatabaseGoOneAtATime(t *testing.T) {
+	f, db := scylla(t)
+	f.Node("e")
+	second := f.pod("db-1")
+	release := db.Ring.Hold("db-0", scyllamodel.Joining)
+	first := f.drain(f.nodeOf("db-0"))
+	f.Await(first, v1alpha1.PhaseAwaitingMember, v1alpha1.ReasonMemberNotReady, "db-0", "JOINING")
+	next := f.drain(second.Spec.NodeName)
+	f.Await(next, v1alpha1.PhasePending, v1alpha1.ReasonLocked, first.Name)
+
+	// Even without the lock, the next waits for the member.
+	f.cancel(first)
+	f.Await(next, v1alpha1.PhasePending, v1alpha1.ReasonMemberNotReady, "waits for db-0")
+	f.Must(f.Untouched(second))
+	f.Must(rig.Pristine(f.GetNode(second.Spec.NodeName)))
+	release()
+	f.succeeds(next)
+}
+
+func TestRequestMovesEveryPrimaryFirst(t *testing.T) {
+	f, _ := orchestrated(t) // Its model objects if a primary is stopped.
+	for _, suffix := range []string{"e", "f"} {
+		f.Node(suffix)
+	}
+	request := f.Request("{nodes: [%s, %s, %s], concurrency: 3, template: {type: Drain}}", f.nodeOf("db-0"), f.nodeOf("db-1"), f.nodeOf("db-2"))
+	sandbox.Eventually(t, func() error {
+		var pods corev1.PodList
+		f.Must(f.Client.List(t.Context(), &pods, client.InNamespace(f.Name), client.MatchingLabels{sandbox.AppLabel: "db"}))
+		down := 3
+		for _, pod := range pods.Items {
+			if pod.DeletionTimestamp == nil && sandbox.PodReady(&pod) {
+				down--
+			}
+		}
+		if down > 1 {
+			t.Fatalf("%d members are down", down)
+		}
+		return f.Is(request, v1alpha1.PhaseSucceeded, "")()
+	})
+	f.await(f.rack, "3/3")
+}
+
+func TestMemberThatArrivesLateIsNoticed(t *testing.T) {
+	f, db := scylla(t)
+	free, old := f.freeNode(), f.nodeOf("db-0")
+	late := f.drain(free, "hooks: [{name: go, at: BeforeStart, approval: {}}]")
+	f.Await(late, v1alpha1.PhasePreStartHooks, v1alpha1.ReasonAwaitingApproval)
+
+	// This sends db-0 to the free node, whose operation has started without the database's lock.
+	release := db.Ring.Hold("db-0", scyllamodel.Joining)
+	first := f.drain(old)
+	f.Await(first, v1alpha1.PhaseAwaitingMember, v1alpha1.ReasonMemberNotReady, "JOINING")
+	moved := f.pod("db-0")
+	f.Patch(late, `{"metadata": {"annotations": {"approved.nodeops.dev/go": "true"}}}`)
+	f.Await(late, v1alpha1.PhaseHandingOver, v1alpha1.ReasonLocked, first.Name)
+	f.Must(f.Untouched(moved))
+
+	release()
+	f.succeeds(first)
+	f.succeeds(late)
+	f.want("the locks", late.Status.Locks, fmt.Sprintf("[node/%s database/%s/db]", free, f.Name))
+
+	// Now db-0 fits nowhere. The Drain has ended, and the database holds back its other nodes.
+	f.await(f.health, "db-0 fits on no node")
+	third := f.drain(f.nodeOf("db-1"))
+	f.Await(third, v1alpha1.PhasePending, v1alpha1.ReasonMemberNotReady, "db-0")
+	f.succeeds(f.Operate("{type: Join, node: %s}", old))
+	f.succeeds(third)
+}
+
+func TestDeadNodeCanBeRemovedFromASickDatabase(t *testing.T) {
+	f, db := scylla(t)
+	dead := f.nodeOf("db-0")
+	db.Server("db-0").Crash()
+	db.Server("db-1").Crash()
+	f.Must(f.SetUnreachable(t.Context(), dead, true))
+	f.await(f.rack, "1/3")
+	f.Await(f.Operate("{type: Decommission, node: %s}", dead), v1alpha1.PhaseDraining, v1alpha1.ReasonNodeUnreachable)
+}
