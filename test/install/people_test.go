@@ -81,8 +81,13 @@ func TestThePluginWorksUnderTheRoles(t *testing.T) {
 		person
 		command string
 	}{
+		{viewer, "plan " + node},
 		{operator, "drain " + node},
+		{viewer, "explain " + node},
+		{viewer, "status"},
 		{viewer, "version"},
+		{operator, "freeze"},
+		{operator, "unfreeze"},
 		{operator, "return " + node},
 	} {
 		stdout, stderr, err := try(t, plugin(t), append(strings.Fields(step.command), "--kubeconfig", step.kubeconfig)...)
