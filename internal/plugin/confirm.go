@@ -19,6 +19,16 @@ import (
 // harm words what the subject destroys, or returns nothing.
 func harm(subject cluster.Subject, targets []string) string {
 	template := subject.Template()
+	if op, request := subject.Operation, subject.Request; op != nil && op.Spec.Member != nil {
+		return harmToMembers(template, "member "+op.Spec.TargetName())
+	} else if request != nil && request.Spec.Database != nil {
+		target := request.Spec.Database
+		which := fmt.Sprintf("database %s/%s", target.Namespace, target.Name)
+		if target.Replicas != nil {
+			which = fmt.Sprintf("all but %d of the members in rack %s of %s", *target.Replicas, target.Rack, which)
+		}
+		return harmToMembers(template, which)
+	}
 	if !template.Type.Removes() {
 		return ""
 	}
@@ -32,6 +42,24 @@ func harm(subject cluster.Subject, targets []string) string {
 	}
 	if template.Drain != nil && template.Drain.LocalVolumes == v1alpha1.LocalVolumesDiscard {
 		harm += ", and loses the data in local volumes"
+	}
+	return harm
+}
+
+// harmToMembers has nothing to say of a Cycle, which only restarts a member.
+func harmToMembers(template *v1alpha1.OperationTemplate, which string) string {
+	if template.Upgrade != nil && template.Upgrade.Layout != 0 {
+		return "scales the StatefulSet of " + which + " down to one member, and creates it anew"
+	}
+	if template.Type != v1alpha1.Decommission {
+		return ""
+	}
+	harm := "removes " + which + " for good"
+	if spec := template.Decommission; spec != nil && spec.DeleteVolumes {
+		harm += ", and deletes their volumes"
+	}
+	if spec := template.Decommission; spec != nil && spec.RemoveDead {
+		harm += ", and loses the data that only a dead member held"
 	}
 	return harm
 }

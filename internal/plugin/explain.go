@@ -116,6 +116,9 @@ func caseOf(op *v1alpha1.NodeOperation) advice.Case {
 	if !status.Phase.Finished() {
 		c.Operation = op.Name
 	}
+	if op.Spec.Member != nil {
+		c.Member = op.Spec.TargetName()
+	}
 	if request := op.Request(); request != nil {
 		c.Request = request.Name
 	}

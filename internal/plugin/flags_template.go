@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -24,8 +23,9 @@ type templateFlags struct {
 
 	drain drainFlags
 
-	podTemplate, version string
-	reboot, surge        bool
+	podTemplate, version, image string
+	layout                      int32
+	reboot, surge               bool
 }
 
 func (t *templateFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
@@ -36,6 +36,8 @@ func (t *templateFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType
 		flags.StringVar(&t.podTemplate, "template", "", "`Name` of the PodTemplate to run on each node")
 		flags.StringVar(&t.version, "version", "", "`Version` that the kubelet must report afterwards")
 		flags.BoolVar(&t.reboot, "reboot", false, "Require a new boot ID afterwards")
+		flags.StringVar(&t.image, "image", "", "`Image` that a database's members are to run")
+		flags.Int32Var(&t.layout, "layout", 0, "Migrate a database to the layout of this `version`")
 	case v1alpha1.Cycle:
 		flags.BoolVar(&t.surge, "surge", true, "Bring the new machine into service before draining the old")
 	}
@@ -74,7 +76,7 @@ func (t *templateFlags) build(flags *pflag.FlagSet) (template v1alpha1.Operation
 		template.Cycle = &v1alpha1.CycleSpec{Surge: &t.surge}
 	}
 	if t.kind == v1alpha1.Upgrade {
-		return template, t.applyUpgrade(&template, flags)
+		t.applyUpgrade(&template, flags)
 	}
 	return template, nil
 }
@@ -95,16 +97,14 @@ func (t *templateFlags) readSpec() (template v1alpha1.OperationTemplate, err err
 	return template, nil
 }
 
-func (t *templateFlags) applyUpgrade(template *v1alpha1.OperationTemplate, flags *pflag.FlagSet) error {
+func (t *templateFlags) applyUpgrade(template *v1alpha1.OperationTemplate, flags *pflag.FlagSet) {
 	upgrade := cmp.Or(template.Upgrade, &v1alpha1.UpgradeSpec{})
 	override(flags, "template", &upgrade.Template, v1alpha1.ObjectName(t.podTemplate))
 	override(flags, "reboot", &upgrade.Reboot, t.reboot)
 	override(flags, "version", &upgrade.Version, "v"+strings.TrimPrefix(t.version, "v"))
+	override(flags, "image", &upgrade.Image, t.image)
+	override(flags, "layout", &upgrade.Layout, t.layout)
 	template.Upgrade = upgrade
-	if upgrade.Template == "" {
-		return errors.New("--template is required: the name of a PodTemplate in the controller's namespace")
-	}
-	return nil
 }
 
 // override sets a field only if its flag was given, so that a default does not undo --spec.

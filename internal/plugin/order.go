@@ -27,6 +27,7 @@ type order struct {
 	count    int32
 	expect   bool
 
+	database databaseFlags
 	template templateFlags
 	fleet    fleetFlags
 }
@@ -42,6 +43,7 @@ func (o *order) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
 	}
 	o.template.register(cmd, kind)
 	o.fleet.register(cmd, kind)
+	o.database.register(cmd, kind)
 }
 
 // subject returns the object that the command line asks for. It does not ask the cluster.
@@ -56,7 +58,14 @@ func (a *app) subject(cmd *cobra.Command, o *order, arguments []string) (cluster
 	if spec.Template, err = o.template.build(cmd.Flags()); err != nil {
 		return cluster.Subject{}, err
 	}
+	if err := o.database.check(cmd.Flags(), &spec.Template); err != nil {
+		return cluster.Subject{}, err
+	}
 	switch {
+	case o.database.member != "":
+		return a.memberSubject(o, spec.Template)
+	case o.database.database != "":
+		spec.Database = a.databaseTarget(&o.database, spec.Template.Type)
 	case cmd.Flags().Changed("selector"):
 		if spec.NodeSelector, err = parseSelector(o.selector); err != nil {
 			err = fmt.Errorf("--selector: %w", err)
@@ -71,7 +80,7 @@ func (a *app) subject(cmd *cobra.Command, o *order, arguments []string) (cluster
 	}
 	if lone := len(spec.Nodes) == 1 || spec.Count == 1; !lone || o.fleet.given() != "" {
 		request := &v1alpha1.NodeOperationRequest{Spec: spec}
-		request.Name = newName(spec.Template.Type, "")
+		request.Name = newName(spec.Template.Type, string(cmp.Or(spec.Database, &v1alpha1.DatabaseTarget{}).Name))
 		return cluster.Subject{Request: request}, nil
 	}
 	op := &v1alpha1.NodeOperation{Spec: v1alpha1.NodeOperationSpec{OperationTemplate: spec.Template}}
@@ -82,19 +91,29 @@ func (a *app) subject(cmd *cobra.Command, o *order, arguments []string) (cluster
 	return cluster.Subject{Operation: op}, nil
 }
 
+func (a *app) memberSubject(o *order, template v1alpha1.OperationTemplate) (cluster.Subject, error) {
+	if flag := o.fleet.given(); flag != "" {
+		return cluster.Subject{}, fmt.Errorf("--%s is for a request; use --database in place of --member", flag)
+	}
+	namespace, name := a.qualify(o.database.member)
+	op := &v1alpha1.NodeOperation{Spec: v1alpha1.NodeOperationSpec{OperationTemplate: template, Member: &v1alpha1.MemberReference{Namespace: namespace, Name: name}}}
+	op.Name = newName(template.Type, name)
+	return cluster.Subject{Operation: op}, nil
+}
+
 func (o *order) checkTargets(flags *pflag.FlagSet, arguments []string) error {
 	var ways []string
 	if len(arguments)+len(o.files) > 0 {
 		ways = append(ways, "node names")
 	}
-	for _, name := range []string{"selector", "pool"} {
+	for _, name := range []string{"selector", "pool", "member", "database"} {
 		if flags.Changed(name) {
 			ways = append(ways, "--"+name)
 		}
 	}
 	switch {
 	case len(ways) == 0:
-		return errors.New("name the nodes, or choose them with -l SELECTOR or -f FILE")
+		return errors.New("name the nodes, or choose them with -l SELECTOR or -f FILE; for a database, use --member or --database")
 	case len(ways) > 1:
 		return fmt.Errorf("%s cannot be used together", strings.Join(ways, " and "))
 	case flags.Changed("count") && (o.pool == "" || o.count < 1):

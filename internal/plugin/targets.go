@@ -26,6 +26,10 @@ func (a *app) resolve(ctx context.Context, o *order, subject cluster.Subject) ([
 	switch request := subject.Request; {
 	case o.pool != "":
 		return nil, nil
+	case o.database.member != "":
+		return []string{subject.Operation.Spec.TargetName()}, a.resolveMember(ctx, &subject.Operation.Spec)
+	case o.database.database != "":
+		return nil, a.resolveDatabase(ctx, request.Spec.Database)
 	case request == nil:
 		named = append(named, subject.Operation.Spec.Node)
 	case request.Spec.NodeSelector != nil:

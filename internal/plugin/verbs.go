@@ -41,7 +41,10 @@ for the proof that it worked, and return the node to service.`,
 
   # Reboot a node on Saturday night
   kubectl nodeops upgrade worker-1 --template reboot --reboot \
-    --window "0 2 * * 6 for 4h in Europe/Berlin"`,
+    --window "0 2 * * 6 for 4h in Europe/Berlin"
+
+  # Upgrade a database, one member at a time and the primary last
+  kubectl nodeops upgrade --database shop/orders --image mysql:8.4.2`,
 }, {
 	kind:  v1alpha1.Cycle,
 	short: "Replace nodes with new machines",
@@ -50,7 +53,10 @@ for the proof that it worked, and return the node to service.`,
   kubectl nodeops cycle -l pool=workers --concurrency 10%
 
   # Terminate first, where there is no room for one more machine
-  kubectl nodeops cycle gpu-3 --surge=false --yes`,
+  kubectl nodeops cycle gpu-3 --surge=false --yes
+
+  # Restart one member of a database
+  kubectl nodeops cycle --member shop/orders-1`,
 }, {
 	kind:  v1alpha1.Decommission,
 	short: "Drain nodes, and remove them for good",
@@ -59,7 +65,10 @@ for the proof that it worked, and return the node to service.`,
   kubectl nodeops decommission worker-7 worker-8
 
   # Have a second person approve, once the node is empty
-  kubectl nodeops decommission worker-7 --approval sre=BeforeTerminate`,
+  kubectl nodeops decommission worker-7 --approval sre=BeforeTerminate
+
+  # Shrink a database's rack to three members
+  kubectl nodeops decommission --database shop/events --rack east --replicas 3`,
 }, {
 	kind: v1alpha1.Join, aliases: []string{"return"},
 	short: "Add nodes, or return drained ones (also: return)",

@@ -66,8 +66,12 @@ func (a *app) follow(ctx context.Context, format *output, subject cluster.Subjec
 	if phase := subject.Status().Phase; phase != want {
 		return fmt.Errorf("%s is %s; for why and what to do: %s", subject, phase, a.cluster.Nodeops("explain", subject.Name()))
 	}
-	if op := subject.Operation; op != nil && op.Spec.Type == v1alpha1.Drain && op.Spec.Node != "" && want == wantSuccess {
-		commentary.Linef(screen.Plain, "To return it to service: %s", a.cluster.Nodeops("return", string(op.Spec.Node)))
+	if op := subject.Operation; op != nil && op.Spec.Type == v1alpha1.Drain && want == wantSuccess {
+		words := []string{"return", op.Spec.TargetName()}
+		if op.Spec.Member != nil {
+			words = []string{"return", "--member", op.Spec.TargetName()}
+		}
+		commentary.Linef(screen.Plain, "To return it to service: %s", a.cluster.Nodeops(words...))
 	}
 	return nil
 }

@@ -53,7 +53,7 @@ func (h *handlers) fanOut(ctx context.Context, r *Request) (fsm.Outcome, error) 
 // plan returns the targets, and the names that are missing, or else a refusal.
 func (h *handlers) plan(ctx context.Context, spec *v1alpha1.NodeOperationRequestSpec) (targets []fleet.Target, missing []string, refusal fsm.Report, err error) {
 	if spec.Database != nil {
-		targets, refusal, err = h.planMembers(ctx, spec)
+		targets, refusal, err = fleet.Members(ctx, h.Live, spec)
 	} else if targets, missing, err = h.targets(ctx, spec); err == nil {
 		refusal, err = h.refuse(ctx, spec, targets, missing)
 	}

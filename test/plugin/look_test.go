@@ -21,11 +21,11 @@ func (u user) searchPath() string {
 	return filepath.Dir(u.KubectlCommand(u.t.Context()).Path) + string(os.PathListSeparator) + filepath.Dir(binary)
 }
 
-// paste runs a line in a real shell.
+// paste runs a line in a real shell, as an admin.
 func (u user) paste(line string) {
 	u.t.Helper()
 	cmd := exec.CommandContext(u.t.Context(), "/bin/sh", "-c", line)
-	cmd.Env = []string{"PATH=" + u.searchPath(), "KUBECONFIG=" + u.kubeconfig, "HOME=" + u.t.TempDir()}
+	cmd.Env = []string{"PATH=" + u.searchPath(), "KUBECONFIG=" + u.Kubeconfig, "HOME=" + u.t.TempDir()}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		u.t.Fatalf("%s: %v\n%s", line, err, output)
 	}

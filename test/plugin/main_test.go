@@ -13,10 +13,13 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/internal/sandboxdb"
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
@@ -28,15 +31,24 @@ var (
 	machines *rig.Machines
 	upgrades *rig.Upgrades
 	binary   string
+	// operator is the kubeconfig of someone who has only the shipped role.
+	operator string
 )
 
 func TestMain(m *testing.M) {
-	rig.Main(m, sandbox.Options{Audit: true}, func(ctx context.Context, r *rig.Rig) (err error) {
+	log.SetLogger(logr.Discard())
+	rig.Main(m, sandbox.Options{Controllers: sandboxdb.Controllers}, func(ctx context.Context, r *rig.Rig) (err error) {
 		cluster = r
 		if binary, err = rig.Build("kubectl-nodeops"); err != nil {
 			return err
 		}
 		if upgrades, err = r.InstallUpgrades(ctx); err != nil {
+			return err
+		}
+		if _, err := r.Kubectl(ctx, "", "create", "clusterrolebinding", "sre", "--clusterrole=nodeops-operator", "--user=sre"); err != nil {
+			return err
+		}
+		if _, operator, err = r.User("sre"); err != nil {
 			return err
 		}
 		// No request may take the cluster's last node.
@@ -57,7 +69,7 @@ type user struct {
 
 func newUser(t *testing.T) user {
 	t.Helper()
-	return user{cluster.Scope(t), shell{t: t, kubeconfig: cluster.Kubeconfig}}
+	return user{cluster.Scope(t), shell{t: t, kubeconfig: operator}}
 }
 
 func parallel(t *testing.T) user {

@@ -80,7 +80,7 @@ func (s Subject) Ignored(patience time.Duration) bool {
 }
 
 // Find returns the operation or the request that a person means: by its name,
-// which may follow its kind, or by the name of its node.
+// which may follow its kind, or by its node, or by its member as NAMESPACE/NAME.
 func (c *Cluster) Find(ctx context.Context, reference string) (Subject, error) {
 	kind, name, qualified := strings.Cut(reference, "/")
 	if !qualified {
@@ -90,7 +90,10 @@ func (c *Cluster) Find(ctx context.Context, reference string) (Subject, error) {
 	isOperation := slices.Contains([]string{"", "nop", "nodeoperation", "operation"}, kind)
 	isRequest := slices.Contains([]string{"", "nopr", "nodeoperationrequest", "request"}, kind)
 	isNode := slices.Contains([]string{"", "no", "node"}, kind)
-	if (!isOperation && !isRequest && !isNode) || len(validation.IsDNS1123Subdomain(name)) > 0 {
+	if !isOperation && !isRequest && !isNode {
+		return c.findOnMember(ctx, reference)
+	}
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return Subject{}, fmt.Errorf("%q names no operation or request; write NAME, nop/NAME, nopr/NAME or node/NAME", reference)
 	}
 	var candidates, found []Subject
@@ -113,26 +116,37 @@ func (c *Cluster) Find(ctx context.Context, reference string) (Subject, error) {
 	case len(found) == 1:
 		return found[0], nil
 	case isNode:
-		if op, err := c.operationOn(ctx, name); op != nil || err != nil {
-			return Subject{Operation: op}, err
+		all, err := c.OperationsOn(ctx, name)
+		if err != nil {
+			return Subject{}, err
+		}
+		if len(all) > 0 {
+			return current(all)
 		}
 	}
 	return Subject{}, c.unknown(ctx, name)
 }
 
-// OperationsOn lists the operations on a node.
+func (c *Cluster) findOnMember(ctx context.Context, member string) (Subject, error) {
+	all, err := c.OperationsOn(ctx, "")
+	if err != nil {
+		return Subject{}, err
+	}
+	if all = slices.DeleteFunc(all, func(op v1alpha1.NodeOperation) bool { return op.Spec.TargetName() != member }); len(all) == 0 {
+		return Subject{}, c.unknown(ctx, member)
+	}
+	return current(all)
+}
+
+// OperationsOn lists the operations on a node, or with no name those on anything else.
 func (c *Cluster) OperationsOn(ctx context.Context, node string) ([]v1alpha1.NodeOperation, error) {
 	var list v1alpha1.NodeOperationList
 	err := c.List(ctx, &list, client.MatchingFields{"spec.node": node})
 	return list.Items, err
 }
 
-// operationOn returns the operation that runs on a node, or else the one that waits, or else the last.
-func (c *Cluster) operationOn(ctx context.Context, node string) (*v1alpha1.NodeOperation, error) {
-	all, err := c.OperationsOn(ctx, node)
-	if err != nil || len(all) == 0 {
-		return nil, err
-	}
+// current returns the one of a target's operations that runs, or else the one that waits, or else the last.
+func current(all []v1alpha1.NodeOperation) (Subject, error) {
 	var waiting []string
 	chosen := &all[0]
 	ended := func(op *v1alpha1.NodeOperation) *metav1.Time {
@@ -143,15 +157,15 @@ func (c *Cluster) operationOn(ctx context.Context, node string) (*v1alpha1.NodeO
 		case !op.Status.Phase.Started():
 			chosen, waiting = op, append(waiting, op.Name)
 		case !op.Status.Phase.Finished():
-			return op, nil
+			return Subject{Operation: op}, nil
 		case len(waiting) == 0 && cmp.Or(ended(op).Compare(ended(chosen).Time), op.CreationTimestamp.Compare(chosen.CreationTimestamp.Time)) > 0:
 			chosen = op
 		}
 	}
 	if len(waiting) > 1 {
-		return nil, fmt.Errorf("several operations wait for node %s; name one of %s", node, text.Some(waiting, 5))
+		return Subject{}, fmt.Errorf("several operations wait for %s; name one of %s", chosen.Spec.TargetName(), text.Some(waiting, 5))
 	}
-	return chosen, nil
+	return Subject{Operation: chosen}, nil
 }
 
 func (c *Cluster) unknown(ctx context.Context, name string) error {
@@ -160,7 +174,7 @@ func (c *Cluster) unknown(ctx context.Context, name string) error {
 	var operations v1alpha1.NodeOperationList
 	_ = c.List(ctx, &operations)
 	for i := range operations.Items {
-		known = append(known, operations.Items[i].Name, string(operations.Items[i].Spec.Node))
+		known = append(known, operations.Items[i].Name, operations.Items[i].Spec.TargetName())
 	}
 	known = slices.DeleteFunc(known, func(other string) bool { return other == "" || other == name })
 	return fmt.Errorf("there is no operation or request for %s; %s", name, names.Hint(name, known, "list them with "+c.Nodeops("status")))

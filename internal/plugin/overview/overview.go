@@ -38,6 +38,7 @@ type Overview struct {
 	Requests   []Work     `json:"requests"`
 	Operations []Work     `json:"operations"`
 	Holds      []Hold     `json:"holds"`
+	Databases  []Database `json:"databases,omitempty"`
 	GroupBy    string     `json:"groupBy"`
 	Groups     []Group    `json:"groups"`
 
@@ -113,6 +114,9 @@ func Read(ctx context.Context, c *cluster.Cluster, options Options, now time.Tim
 		}
 	}
 	o.addWork(operations.Items, requests.Items, only)
+	if err := o.addDatabases(ctx, c, only); err != nil {
+		return nil, err
+	}
 
 	leader := c.Leader(ctx)
 	// A controller makes its namespace as it starts.

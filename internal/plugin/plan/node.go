@@ -33,6 +33,8 @@ func (p *planner) addStep(op *v1alpha1.NodeOperation) {
 	if node == nil {
 		if op.Spec.Node != "" {
 			step.foundf(Waits, v1alpha1.ReasonNodeNotRegistered, "it has yet to register")
+		} else if op.Spec.Member != nil {
+			p.checkPrimaries(step)
 		}
 		return
 	}
@@ -54,6 +56,7 @@ func (p *planner) addStep(op *v1alpha1.NodeOperation) {
 		step.leaving = p.policy.Leaving(pods, p.now)
 		step.Leaving, step.Staying = len(step.leaving), len(pods)-len(step.leaving)
 		p.checkPods(step)
+		p.checkPrimaries(step)
 	}
 }
 

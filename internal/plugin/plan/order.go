@@ -25,7 +25,7 @@ type rehearsal struct {
 func (p *planner) order() {
 	r := p.rehearse()
 	for wave := 1; len(r.Waiting) > 0; wave++ {
-		started := r.decide(r.Waiting).Start
+		started := r.decide(r.inTurn()).Start
 		if len(started) == 0 {
 			break
 		}
@@ -37,7 +37,7 @@ func (p *planner) order() {
 	for _, op := range r.Waiting {
 		decision := r.decide([]*admission.Operation{op})
 		wait, queue := decision.Waits[op.UID], decision.Queues[op.Request]
-		r.steps[op.UID].foundf(Blocks, cmp.Or(wait.Reason, queue.Reason), "%s", cmp.Or(wait.Message, queue.Message))
+		r.steps[op.UID].foundf(Blocks, cmp.Or(wait.Reason, queue.Reason, v1alpha1.ReasonQueued), "%s", cmp.Or(wait.Message, queue.Message, "its turn never comes"))
 	}
 	// As unsigned, the wave before the first comes after every other.
 	slices.SortStableFunc(p.plan.Steps, func(a, b *Step) int { return cmp.Compare(uint(a.Wave-1), uint(b.Wave-1)) })
@@ -62,6 +62,7 @@ func (p *planner) rehearse() *rehearsal {
 		if p.request != nil {
 			waiting.Request = p.request.Name
 		}
+		r.bindDatabases(waiting, op)
 		if i := slices.IndexFunc(waiting.Locks, func(lock string) bool { return holders[lock] != "" }); i >= 0 {
 			step.foundf(Waits, v1alpha1.ReasonLocked, "operation %s holds the lock %s", holders[waiting.Locks[i]], waiting.Locks[i])
 		}

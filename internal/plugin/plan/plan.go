@@ -130,9 +130,13 @@ func (p *planner) fanOut() error {
 		}
 	}
 	targets, missing := fleet.Targets(spec, selected)
-	targets = append(targets, fleet.Slots(spec.Count)...)
-	p.refuse(fleet.Refuse(spec, targets, missing))
-	p.refuse(fleet.RefuseToEmpty(spec.Template.Type, targets, p.Nodes))
+	if targets = append(targets, fleet.Slots(spec.Count)...); spec.Database != nil {
+		targets = p.Members
+		p.refuse(p.Refusal)
+	} else {
+		p.refuse(fleet.Refuse(spec, targets, missing))
+		p.refuse(fleet.RefuseToEmpty(spec.Template.Type, targets, p.Nodes))
+	}
 
 	p.request.Status.Phase, p.request.Status.Total = v1alpha1.PhaseRunning, int32(len(targets)+len(missing))
 	for _, target := range targets {

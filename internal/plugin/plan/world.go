@@ -11,6 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/fleet"
 	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
 )
@@ -29,9 +31,13 @@ type World struct {
 	Volumes []corev1.PersistentVolume
 
 	// Controller is the controller's namespace, and its pod if that is known.
-	Controller    types.NamespacedName
-	Frozen        bool
-	Operations    []v1alpha1.NodeOperation
+	Controller types.NamespacedName
+	Frozen     bool
+	Operations []v1alpha1.NodeOperation
+	Databases  []v1alpha1.DatabaseCluster
+	// Members are the targets of a request on a database, unless there is a Refusal.
+	Members       []fleet.Target
+	Refusal       fsm.Report
 	ServerVersion string
 	// MissingTemplates are the PodTemplates that the subject names, and that do not exist.
 	MissingTemplates []v1alpha1.ObjectName
@@ -65,6 +71,11 @@ func Read(ctx context.Context, c *cluster.Cluster, subject cluster.Subject) (w *
 	}
 	if err := w.readTemplates(ctx, c, subject.Template()); err != nil {
 		return nil, err
+	}
+	if request := subject.Request; request != nil && request.Spec.Database != nil {
+		if w.Members, w.Refusal, err = fleet.Members(ctx, c, &request.Spec); err != nil {
+			return nil, err
+		}
 	}
 	return w, w.readNodeops(ctx, c)
 }
@@ -129,6 +140,11 @@ func (w *World) readNodeops(ctx context.Context, c *cluster.Cluster) error {
 	if err := w.optional("the controller's namespace", c.Get(ctx, client.ObjectKey{Name: c.ControllerNamespace}, &namespace)); err != nil {
 		return err
 	}
+	var databases v1alpha1.DatabaseClusterList
+	if err := w.optional("DatabaseClusters", c.List(ctx, &databases)); err != nil {
+		return err
+	}
+	w.Databases = databases.Items
 	var operations v1alpha1.NodeOperationList
 	err := w.optional("NodeOperations", c.List(ctx, &operations))
 	w.Frozen, w.Operations = marks.Frozen(&namespace), operations.Items

@@ -1,0 +1,139 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/members"
+	"github.com/nodeops-dev/nodeops/internal/plugin/names"
+)
+
+// databaseFlags choose a database's members.
+type databaseFlags struct {
+	member, database, rack string
+	replicas               int32
+	decommission           v1alpha1.DecommissionSpec
+}
+
+func (d *databaseFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
+	flags := cmd.Flags()
+	flags.StringVar(&d.member, "member", "", "Work on this pod of a DatabaseCluster, as `[NAMESPACE/]NAME`")
+	flags.StringVar(&d.database, "database", "", "Work on the members of this DatabaseCluster, as `[NAMESPACE/]NAME`")
+	flags.StringVar(&d.rack, "rack", "", "Keep to the database's StatefulSet of this `name`")
+	if resizes(kind) {
+		flags.Int32Var(&d.replicas, "replicas", 0, "Size to bring the rack to")
+	}
+	if kind == v1alpha1.Decommission {
+		flags.BoolVar(&d.decommission.DeleteVolumes, "delete-volumes", false, "Delete a member's volume claims once it has left")
+		flags.BoolVar(&d.decommission.RemoveDead, "remove-dead", false, "Remove a member that does not answer, and lose what only it held")
+	}
+}
+
+func resizes(kind v1alpha1.OperationType) bool {
+	return kind == v1alpha1.Join || kind == v1alpha1.Decommission
+}
+
+func (d *databaseFlags) chosen() bool { return d.member != "" || d.database != "" }
+
+func (d *databaseFlags) check(flags *pflag.FlagSet, template *v1alpha1.OperationTemplate) error {
+	if d.decommission != (v1alpha1.DecommissionSpec{}) {
+		template.Decommission = &d.decommission
+	}
+	upgrade := cmp.Or(template.Upgrade, &v1alpha1.UpgradeSpec{})
+	forMembers := upgrade.Image != "" || upgrade.Layout != 0
+	switch {
+	case d.database == "" && (flags.Changed("rack") || flags.Changed("replicas")):
+		return errors.New("--rack and --replicas need --database")
+	case d.database != "" && resizes(template.Type) && (d.rack == "" || !flags.Changed("replicas")):
+		return errors.New("--database needs --rack, and the --replicas to end at")
+	case !d.chosen() && (forMembers || template.Decommission != nil):
+		return errors.New("--image, --layout, --delete-volumes and --remove-dead need --member or --database")
+	case !d.chosen() && template.Type == v1alpha1.Upgrade && upgrade.Template == "":
+		return errors.New("--template is required: the name of a PodTemplate in the controller's namespace")
+	case d.chosen() && template.Type == v1alpha1.Upgrade && !forMembers:
+		return errors.New("a member is upgraded with --image or --layout")
+	case d.chosen() && template.Drain != nil:
+		return errors.New("the flags that say how pods leave a node are not for a member; for a timeout, use --phase-timeout")
+	}
+	return nil
+}
+
+// qualify takes the namespace from the name, or else from -n or the context.
+func (a *app) qualify(reference string) (v1alpha1.NamespaceName, string) {
+	namespace, name, qualified := strings.Cut(strings.TrimPrefix(reference, "pod/"), "/")
+	if !qualified {
+		current, _, _ := a.kubeconfig.ToRawKubeConfigLoader().Namespace()
+		namespace, name = cmp.Or(current, "default"), namespace
+	}
+	return v1alpha1.NamespaceName(namespace), name
+}
+
+func (a *app) databaseTarget(d *databaseFlags, kind v1alpha1.OperationType) *v1alpha1.DatabaseTarget {
+	namespace, name := a.qualify(d.database)
+	target := &v1alpha1.DatabaseTarget{Namespace: namespace, Name: v1alpha1.ObjectName(name), Rack: d.rack}
+	if resizes(kind) {
+		target.Replicas = &d.replicas
+	}
+	return target
+}
+
+func (a *app) databasesIn(ctx context.Context, namespace v1alpha1.NamespaceName) ([]v1alpha1.DatabaseCluster, error) {
+	var list v1alpha1.DatabaseClusterList
+	if err := a.cluster.List(ctx, &list, client.InNamespace(namespace)); client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	if len(list.Items) == 0 {
+		return nil, fmt.Errorf("namespace %s has no DatabaseCluster; list them with %s", namespace, a.cluster.Kubectl("get", "dbc", "-A"))
+	}
+	return list.Items, nil
+}
+
+func (a *app) resolveMember(ctx context.Context, spec *v1alpha1.NodeOperationSpec) error {
+	member := spec.Member
+	databases, err := a.databasesIn(ctx, member.Namespace)
+	if err != nil {
+		return err
+	}
+	var known []string
+	for i := range databases {
+		for _, line := range members.Lines(&databases[i]) {
+			known = append(known, line.Name)
+		}
+	}
+	// A Join may add the member, and with no status there is nothing to go by.
+	dbc := members.ClusterOf(databases, string(member.Namespace), member.Name)
+	if dbc != nil && (spec.Type == v1alpha1.Join || len(members.Lines(dbc)) == 0 || slices.Contains(known, member.Name) ||
+		members.FailedHolds(dbc)[member.Name].Cause != "") {
+		return nil
+	}
+	return fmt.Errorf("there is no member %s; %s", member, names.Hint(member.Name, known, "list them with "+a.cluster.Kubectl("-n", string(member.Namespace), "describe", "dbc")))
+}
+
+func (a *app) resolveDatabase(ctx context.Context, target *v1alpha1.DatabaseTarget) error {
+	databases, err := a.databasesIn(ctx, target.Namespace)
+	if err != nil {
+		return err
+	}
+	var known []string
+	for i := range databases {
+		dbc := &databases[i]
+		if known = append(known, dbc.Name); dbc.Name != string(target.Name) {
+			continue
+		}
+		if racks := dbc.Spec.StatefulSets; target.Rack != "" && !slices.Contains(racks, target.Rack) {
+			return fmt.Errorf("database %s has no rack %s; %s", dbc.Name, target.Rack, names.Hint(target.Rack, racks, "it has "+strings.Join(racks, ", ")))
+		}
+		return nil
+	}
+	return fmt.Errorf("there is no DatabaseCluster %s/%s; %s", target.Namespace, target.Name,
+		names.Hint(string(target.Name), known, "that namespace has "+strings.Join(known, ", ")))
+}

@@ -1,0 +1,77 @@
+package overview
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/members"
+	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
+)
+
+// Database is one DatabaseCluster.
+type Database struct {
+	Name        string   `json:"name"`
+	Ready       string   `json:"ready"`
+	Primary     string   `json:"primary,omitempty"`
+	PrimaryNode string   `json:"primaryNode,omitempty"`
+	Versions    []string `json:"versions,omitempty"`
+	// Trouble is why it is not healthy.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// addDatabases keeps to those with a member on some nodes, unless only is nil.
+// Someone who looks after nodes may have no right to see any.
+func (o *Overview) addDatabases(ctx context.Context, c client.Reader, only map[string]bool) error {
+	var list v1alpha1.DatabaseClusterList
+	if err := c.List(ctx, &list); client.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	for i := range list.Items {
+		if dbc := &list.Items[i]; only == nil || slices.ContainsFunc(members.Lines(dbc), func(line v1alpha1.MemberStatus) bool { return only[line.Node] }) {
+			o.addDatabase(dbc)
+		}
+	}
+	slices.SortStableFunc(o.Databases, func(a, b Database) int { return min(len(b.Trouble), 1) - min(len(a.Trouble), 1) })
+	return nil
+}
+
+func (o *Overview) addDatabase(dbc *v1alpha1.DatabaseCluster) {
+	d := Database{Name: dbc.Namespace + "/" + dbc.Name, Ready: dbc.Status.Ready, Primary: dbc.Status.Primary}
+	if healthy := meta.FindStatusCondition(dbc.Status.Conditions, v1alpha1.ConditionHealthy); healthy != nil && healthy.Status != metav1.ConditionTrue {
+		d.Trouble = healthy.Reason
+	}
+	for _, rack := range dbc.Status.Racks {
+		d.Versions = append(d.Versions, rack.Versions...)
+	}
+	d.Versions = slices.Compact(slices.Sorted(slices.Values(d.Versions)))
+	holds := members.FailedHolds(dbc)
+	for _, line := range members.Lines(dbc) {
+		if line.Name == d.Primary {
+			d.PrimaryNode = line.Node
+		}
+		if _, failed := holds[line.Name]; !failed && line.DrainedBy != "" {
+			holds[line.Name] = marks.Hold{Cause: marks.Drained, Owner: marks.Owner{Operation: line.DrainedBy}}
+		}
+	}
+	for _, member := range slices.Sorted(maps.Keys(holds)) {
+		o.Holds = append(o.Holds, Hold{Target: dbc.Namespace + "/" + member, Hold: holds[member]})
+	}
+	o.Databases = append(o.Databases, d)
+}
+
+func databaseRow(d Database) screen.Row {
+	tone := screen.Plain
+	if d.Trouble != "" {
+		tone = screen.Warning
+	}
+	return screen.NewRow(tone, d.Name, d.Ready, d.Primary, d.PrimaryNode, strings.Join(d.Versions, ","), d.Trouble)
+}

@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/admission"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/fleet"
+	"github.com/nodeops-dev/nodeops/internal/members"
+	"github.com/nodeops-dev/nodeops/internal/plugin/advice"
+)
+
+func (p *planner) databaseOf(member *v1alpha1.MemberReference) *v1alpha1.DatabaseCluster {
+	return members.ClusterOf(p.Databases, string(member.Namespace), member.Name)
+}
+
+func (p *planner) databasesOn(node string) (placed []*v1alpha1.DatabaseCluster) {
+	for i := range p.Databases {
+		if node != "" && slices.ContainsFunc(members.Lines(&p.Databases[i]), func(line v1alpha1.MemberStatus) bool { return line.Node == node }) {
+			placed = append(placed, &p.Databases[i])
+		}
+	}
+	return placed
+}
+
+// checkPrimaries finds the primaries that would have to hand over.
+func (p *planner) checkPrimaries(step *Step) {
+	if member := step.operation.Spec.Member; member != nil {
+		if dbc := p.databaseOf(member); dbc != nil && p.template.Type != v1alpha1.Join {
+			step.checkPrimary(dbc, func(line v1alpha1.MemberStatus) bool { return line.Name == member.Name })
+		}
+		return
+	}
+	for _, dbc := range p.databasesOn(step.node.Name) {
+		step.checkPrimary(dbc, func(line v1alpha1.MemberStatus) bool {
+			// A member that a rule skips goes down with its node, unless that is only drained.
+			return line.Node == step.node.Name && (p.template.Type != v1alpha1.Drain ||
+				slices.ContainsFunc(step.leaving, func(v drain.Verdict) bool { return v.Pod.Namespace == dbc.Namespace && v.Pod.Name == line.Name }))
+		})
+	}
+}
+
+func (s *Step) checkPrimary(dbc *v1alpha1.DatabaseCluster, goes func(v1alpha1.MemberStatus) bool) {
+	lines := members.Lines(dbc)
+	if !slices.ContainsFunc(lines, func(line v1alpha1.MemberStatus) bool { return line.Name == dbc.Status.Primary && goes(line) }) {
+		return
+	}
+	severity, blocker := Waits, v1alpha1.Blocker{Kind: "Pod", Namespace: dbc.Namespace, Name: dbc.Status.Primary, Reason: advice.ReasonDatabasePrimary}
+	switch {
+	case len(lines) == 1:
+		blocker.Message = "it is the only member of " + dbc.Name + ", which is down while it is away"
+	case slices.ContainsFunc(lines, func(line v1alpha1.MemberStatus) bool { return !goes(line) && line.Ready && line.Reason == "" }):
+		blocker.Message = "it is the primary of " + dbc.Name + ", so writes pause while it hands over"
+	default:
+		severity, blocker.Reason = Blocks, v1alpha1.ReasonNoPrimary
+		blocker.Message = "it is the primary of " + dbc.Name + ", and no member elsewhere could take over"
+	}
+	s.found(severity, blocker)
+}
+
+func (r *rehearsal) bindDatabases(waiting *admission.Operation, op *v1alpha1.NodeOperation) {
+	if member := op.Spec.Member; member != nil {
+		admission.BindMember(waiting, *member, r.databaseOf(member))
+	} else {
+		admission.BindNode(waiting, r.Snapshot.Nodes[waiting.Node], r.databasesOn(waiting.Node))
+	}
+}
+
+// inTurn leaves of a database's members the one that is next.
+func (r *rehearsal) inTurn() []*admission.Operation {
+	if r.request == nil || r.request.Spec.Database == nil {
+		return r.Waiting
+	}
+	next := fleet.NextMember(r.children, r.databaseOf(r.children[0].Spec.Member))
+	return slices.DeleteFunc(slices.Clone(r.Waiting), func(op *admission.Operation) bool { return op.Name != next.Name })
+}
