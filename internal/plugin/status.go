@@ -42,10 +42,14 @@ the last day, the targets that are held, and the kubelets' versions by zone.`,
 			if format.forPrograms() {
 				return format.encode(a.streams.Out, o)
 			}
-			page := format.page(a.out)
-			o.Render(page, format.few(5))
-			a.out.Print(page)
-			return nil
+			// The lists are as long as the screen has room for.
+			for few := format.few(20); ; few-- {
+				page := format.page(a.out)
+				if o.Render(page, few); page.Fits() || few <= 2 {
+					a.out.Print(page)
+					return nil
+				}
+			}
 		},
 	}
 	cmd.Flags().StringVarP(&selector, "selector", "l", "", "Show only the nodes that match this `selector`, and what concerns them")

@@ -134,6 +134,9 @@ func squeeze(widths, least []int, room int) {
 	}
 }
 
+// Fits reports whether the page can be seen without scrolling.
+func (p *Page) Fits() bool { return p.Height == 0 || len(p.lines) <= p.Height }
+
 // String returns the text without its tones.
 func (p *Page) String() string {
 	var all strings.Builder
