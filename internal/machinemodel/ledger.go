@@ -26,6 +26,7 @@ type Ledger struct {
 
 	mu               sync.Mutex
 	made, terminated []Machine
+	requests         int
 	lostShare        float64
 	random           *rand.Rand
 }
@@ -70,11 +71,19 @@ func (l *Ledger) LoseReplies(share float64) {
 	l.lostShare = share
 }
 
+// Requests counts the requests that have arrived.
+func (l *Ledger) Requests() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.requests
+}
+
 // Lossy serves next, and hangs up in place of the replies that are to be lost. A
 // lost GET gets a 504, since HTTP clients would hide a hang-up by repeating it.
 func (l *Ledger) Lossy(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		l.mu.Lock()
+		l.requests++
 		lost := l.random.Float64() < l.lostShare
 		l.mu.Unlock()
 		if !lost {

@@ -1,0 +1,159 @@
+package lifecycle_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/machinemodel"
+	"github.com/nodeops-dev/nodeops/internal/machinemodel/aws"
+	"github.com/nodeops-dev/nodeops/internal/machinemodel/clusterapi"
+	"github.com/nodeops-dev/nodeops/internal/machinemodel/webhook"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+// model is the service behind a provider.
+type model interface {
+	Seed(pool, zone string) machinemodel.Machine
+	Members(pool string) []string
+	LoseReplies(share float64)
+	Requests() int
+	Args() []string
+}
+
+// fleet is a cluster of its own, since its controller is killed.
+type fleet struct {
+	scene
+	hosts *rig.Hosts
+	pools []string
+}
+
+func newFleet(t *testing.T, pools []string, crds ...string) fleet {
+	t.Helper()
+	r, err := rig.Start(t.Context(), sandbox.Options{CRDs: crds})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(r.Stop)
+	f := fleet{scene{r.Scope(t)}, r.NewHosts(), pools}
+	t.Cleanup(f.hosts.Close)
+	for _, pool := range pools {
+		f.hosts.SetPool(pool, rig.Pool{Joining: true, Labels: f.Labels()})
+	}
+	return f
+}
+
+// sample is the size of a fleet whose full twenty nodes take minutes.
+func sample(nodes int) int {
+	if rig.Full() {
+		return 20
+	}
+	return nodes
+}
+
+func TestAFleetIsCycledOnTheWebhookProvider(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, []string{"workers"})
+	m := webhook.Start(f.hosts.Events())
+	t.Cleanup(m.Close)
+	f.fill(m, 20, "a", "b", "c")
+	f.cycle(m, "webhook", nil)
+}
+
+func TestAFleetIsCycledOnAWS(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, []string{"workers"})
+	m := aws.Start(f.hosts.Events())
+	t.Cleanup(m.Close)
+	f.fill(m, sample(3), aws.Region+"a", aws.Region+"b", aws.Region+"c")
+	f.cycle(m, "aws", aws.Env())
+}
+
+func TestAFleetIsCycledOnClusterAPI(t *testing.T) {
+	t.Parallel()
+	crds, err := clusterapi.CRDs(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A MachineDeployment has one zone.
+	zones := []string{"a", "b", "c", "d", "e"}[:min(sample(2), 5)]
+	f := newFleet(t, zones, crds...)
+	m := clusterapi.Start(t, clusterapi.Options{Events: f.hosts.Events(), Admin: f.Config, Namespace: f.Name})
+	f.fill(m, sample(2), zones...)
+	m.RollOnDelete(f.pools[0])
+	f.cycle(m, "clusterapi", nil)
+}
+
+// fill gives every node a pod that is slow to stop, so that a hasty termination shows.
+func (f fleet) fill(m model, nodes int, zones ...string) {
+	for i := range nodes {
+		node, err := f.hosts.Register(f.T.Context(), m.Seed(f.pools[i%len(f.pools)], zones[i%len(zones)]), fmt.Sprint("old-", i))
+		f.Must(err)
+		f.Make(f.Pod(node.Name, node.Name, sandbox.StopDelay(time.Second)))
+	}
+}
+
+func (f fleet) tally() (sum rig.Tally) {
+	for _, pool := range f.pools {
+		tally := f.hosts.Tally(pool)
+		sum.Made, sum.Terminated, sum.Undrained = sum.Made+tally.Made, sum.Terminated+tally.Terminated, sum.Undrained+tally.Undrained
+	}
+	return sum
+}
+
+func (f fleet) census() (total int, zones map[string]int) {
+	var list corev1.NodeList
+	f.Must(f.Client.List(f.T.Context(), &list, client.MatchingLabels(f.Labels())))
+	zones = map[string]int{}
+	for i := range list.Items {
+		zones[list.Items[i].Labels[corev1.LabelTopologyZone]]++
+		f.Must(rig.Pristine(&list.Items[i]))
+	}
+	return len(list.Items), zones
+}
+
+// awaitRequests measures a life in work and not in time, so that a busy machine
+// gets as far as an idle one.
+func awaitRequests(m model, count int, over func() bool) {
+	for last, glance := m.Requests()+count, time.Now(); m.Requests() < last; time.Sleep(5 * time.Millisecond) {
+		if time.Since(glance) > time.Second {
+			if glance = time.Now(); over() {
+				return
+			}
+		}
+	}
+}
+
+// cycle replaces every node, while a third of the replies are lost and the controller is killed at random.
+func (f fleet) cycle(m model, provider string, env []string) {
+	nodes, zones := f.census()
+	m.LoseReplies(1.0 / 3)
+	request := f.Request("{nodeSelector: {matchLabels: {scope: %s}}, concurrency: 10, template: {type: Cycle}}", f.Name)
+	deadline := time.Now().Add(20 * time.Minute)
+	over := func() bool {
+		status, err := f.Status(request)
+		f.Must(err)
+		return status.Phase.Finished() || status.Phase == v1alpha1.PhaseHalted || time.Now().After(deadline)
+	}
+	for !over() {
+		controller, err := f.StartController(f.T.Context(), env, append(m.Args(), "--provider="+provider)...)
+		f.Must(err)
+		awaitRequests(m, 1+rand.N(30+4*nodes), over)
+		controller.Kill()
+		f.T.Logf("killed at %+v", f.tally())
+	}
+	f.Must(f.Is(request, v1alpha1.PhaseSucceeded, "")())
+
+	for _, pool := range f.pools {
+		f.equal("members of pool "+pool, nodes/len(f.pools), len(m.Members(pool)))
+	}
+	f.equal("machines", rig.Tally{Made: nodes, Terminated: nodes}, f.tally())
+	_, zonesAfter := f.census()
+	f.equal("nodes by zone", zones, zonesAfter)
+}
