@@ -93,18 +93,35 @@ func (h *handlers) uncordon(ctx context.Context, op *Operation) (fsm.Outcome, er
 		// The shield stays until the end: the node is empty until the old one is drained.
 		return doneUnless(h.edit(ctx, op.Replacement.NodeIdentity, func(node *corev1.Node) { nodes.RemoveTaint(node, v1alpha1.JoiningTaint) }))
 	}
-	return doneUnless(h.edit(ctx, *op.Target, func(node *corev1.Node) {
+	var remark fsm.Report
+	err := h.edit(ctx, *op.Target, func(node *corev1.Node) {
+		op.returnToService(node)
+		remark = stillCordoned(node)
+	})
+	return fsm.Fire(fsm.Done, remark), err
+}
+
+func (op *Operation) returnToService(node *corev1.Node) {
+	if op.Spec.Type != v1alpha1.Join {
 		marks.LiftAll(node, op.owner())
-		hold, _ := marks.HoldOf(node)
-		if op.Spec.Type == v1alpha1.Join || hold.Cause == marks.Failed {
-			marks.ReleaseHold(node)
-		}
-		if op.Spec.Type == v1alpha1.Join {
-			// We hold the node's lock, so any other claim is a leftover of an operation that has ended.
-			for _, claim := range marks.Claims(node) {
-				marks.LiftAll(node, claim.Owner)
-			}
-			nodes.RemoveTaint(node, v1alpha1.JoiningTaint)
-		}
-	}))
+		marks.ReleaseFailure(node)
+		return
+	}
+	// We hold the node's lock, so any claim is a leftover of an operation that has ended.
+	for _, claim := range marks.Claims(node) {
+		marks.LiftAll(node, claim.Owner)
+	}
+	marks.ReleaseHold(node)
+	nodes.RemoveTaint(node, v1alpha1.JoiningTaint)
+}
+
+// stillCordoned keeps Succeeded from being read as "back in service".
+func stillCordoned(node *corev1.Node) fsm.Report {
+	if hold, held := marks.HoldOf(node); held {
+		return report(v1alpha1.ReasonStillCordoned, "node %s stays under the hold of operation %s, until a Join", node.Name, hold.Operation)
+	}
+	if node.Spec.Unschedulable {
+		return report(v1alpha1.ReasonStillCordoned, "node %s keeps a cordon that someone else set", node.Name)
+	}
+	return fsm.Report{}
 }

@@ -60,6 +60,10 @@ func rollBack(steps []undoStep) handler {
 		}
 		op.Leftovers = append(left.pending, left.kept...)
 		cause := fsm.Report{Reason: string(op.Cause.Reason), Message: op.Cause.Message}
+		if len(op.Leftovers) > 0 {
+			first := op.Leftovers[0]
+			cause.Message += fmt.Sprintf("; left over: %s %s %s", first.Kind, first.Name, first.Message)
+		}
 		if fsm.Event(op.Cause.Event) == fsm.Cancelled && len(left.pending) == 0 {
 			return fsm.Fire(withdrawn, cause), nil
 		}

@@ -27,7 +27,7 @@ func (op *Operation) displaced() []v1alpha1.Workload {
 }
 
 func (h *handlers) settleDown(ctx context.Context, op *Operation) (fsm.Outcome, error) {
-	var blockers []v1alpha1.Blocker
+	// Each look is a fresh list, so it stops at the first workload that is short.
 	for _, workload := range op.displaced() {
 		ready, wanted, err := h.countReplicas(ctx, workload)
 		if err != nil {
@@ -37,11 +37,8 @@ func (h *handlers) settleDown(ctx context.Context, op *Operation) (fsm.Outcome, 
 			short := blocker(workload.Kind, workload.Name, v1alpha1.ReasonWorkloadNotReady,
 				"%s %s/%s has %d of %d pods ready", workload.Kind, workload.Namespace, workload.Name, ready, wanted)
 			short.Namespace = workload.Namespace
-			blockers = append(blockers, short)
+			return op.waitFor(short), nil
 		}
-	}
-	if len(blockers) > 0 {
-		return op.waitFor(blockers...), nil
 	}
 	return h.hooks(v1alpha1.AfterService)(ctx, op)
 }

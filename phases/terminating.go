@@ -17,9 +17,6 @@ import (
 )
 
 func (h *handlers) readyToTerminate(ctx context.Context, op *Operation) (fsm.Outcome, error) {
-	if outcome, err := h.evacuating(h.confirmEmpty)(ctx, op); err != nil || !outcome.Fires(fsm.Done) {
-		return outcome, err
-	}
 	if op.Replacement != nil {
 		// The drain may have taken hours, and the old machine is not given up for one that has died meanwhile.
 		node, err := marks.Get(ctx, h.Live, op.Replacement.NodeIdentity)
@@ -29,6 +26,9 @@ func (h *handlers) readyToTerminate(ctx context.Context, op *Operation) (fsm.Out
 		if outcome := op.doneIfReady(node); !outcome.Fires(fsm.Done) {
 			return outcome, nil
 		}
+	}
+	if outcome, err := h.evacuating(h.confirmEmpty)(ctx, op); err != nil || !outcome.Fires(fsm.Done) {
+		return outcome, err
 	}
 	if err := h.recheckRemovable(ctx, op); err != nil {
 		return fsm.Outcome{}, err

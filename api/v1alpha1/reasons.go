@@ -42,6 +42,7 @@ const (
 	ReasonNotOwned         Reason = "NotOwned"
 	ReasonProviderRefused  Reason = "ProviderRefused"
 	ReasonJobFailed        Reason = "JobFailed"
+	ReasonStillCordoned    Reason = "StillCordoned"
 	ReasonUpToDate         Reason = "UpToDate"
 )
 

@@ -30,6 +30,8 @@ type Hold struct {
 	Reason string         `json:"reason,omitempty"`
 	Time   metav1.Time    `json:"time"`
 	Marks  []Mark         `json:"marks,omitempty"`
+	// Beneath is the Drained hold that a Failed one has covered.
+	Beneath *Hold `json:"beneath,omitempty"`
 }
 
 // HoldOf returns the object's hold. One that cannot be read counts as Failed,
@@ -61,6 +63,9 @@ func PutHold(node *corev1.Node, hold Hold) {
 		owned = append(owned, earlier.Marks...)
 		if hold.Cause != Failed || (earlier.UID == hold.UID && earlier.Cause == Failed) {
 			hold = earlier
+		} else if hold.Beneath = earlier.Beneath; earlier.Cause == Drained {
+			earlier.Marks = nil
+			hold.Beneath = &earlier
 		}
 	}
 	hold.Marks = sorted(owned)
@@ -74,6 +79,19 @@ func ReleaseHold(node *corev1.Node) {
 		mark.remove(node)
 	}
 	delete(node.Annotations, v1alpha1.HoldAnnotation)
+}
+
+// ReleaseFailure removes a Failed hold, now that a new attempt has succeeded.
+// A node that someone had drained before the failure stays theirs to return.
+func ReleaseFailure(node *corev1.Node) {
+	switch hold, _ := HoldOf(node); {
+	case hold.Cause != Failed:
+	case hold.Beneath == nil:
+		ReleaseHold(node)
+	default:
+		hold.Beneath.Marks = hold.Marks
+		node.Annotations[v1alpha1.HoldAnnotation] = hold.Beneath.Encode()
+	}
 }
 
 // disown drops a mark from every claim and from the hold, and leaves it on the node.

@@ -67,6 +67,17 @@ func TestADrainDoesNotHideAFailure(t *testing.T) {
 	}
 }
 
+func TestMendingAFailureDoesNotEndAnEarlierDrain(t *testing.T) {
+	node := &corev1.Node{}
+	marks.Place(node, first, marks.OutOfService...)
+	marks.PutHold(node, marks.Hold{Cause: marks.Drained, Owner: first})
+	drained := node.DeepCopy()
+	marks.PutHold(node, marks.Hold{Cause: marks.Failed, Owner: second})
+	marks.PutHold(node, marks.Hold{Cause: marks.Failed, Owner: marks.Owner{Operation: "third", UID: "3"}})
+	marks.ReleaseFailure(node)
+	same(t, drained, node)
+}
+
 func FuzzAForgedHoldRemovesNothingThatIsNotOurKind(f *testing.F) {
 	for _, seed := range []string{"", "{", "null", `{"cause":"Other"}`, `{"cause":"Drained","marks":["label:node-restriction.kubernetes.io/tier"]}`} {
 		f.Add(seed)
@@ -79,6 +90,7 @@ func FuzzAForgedHoldRemovesNothingThatIsNotOurKind(f *testing.F) {
 		if hold, held := marks.HoldOf(node); !held || (hold.Cause != marks.Drained && hold.Cause != marks.Failed) {
 			t.Errorf("hold = %+v, %t", hold, held)
 		}
+		marks.ReleaseFailure(node)
 		marks.ReleaseHold(node)
 		for _, claim := range marks.Claims(node) {
 			marks.LiftAll(node, claim.Owner)

@@ -95,7 +95,7 @@ func TestD12AnAdminsCordonOutlastsEveryEnding(t *testing.T) {
 			if !s.GetNode(node).Spec.Unschedulable {
 				t.Fatal("the drain lifted the admin's cordon")
 			}
-			s.Await(s.Operate("{type: Join, node: %s}", node), api.PhaseSucceeded, "")
+			s.Await(s.Operate("{type: Join, node: %s}", node), api.PhaseSucceeded, api.ReasonStillCordoned, "someone else")
 			after := s.GetNode(node)
 			if !after.Spec.Unschedulable {
 				t.Fatal("the Join lifted the admin's cordon")

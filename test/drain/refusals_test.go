@@ -80,7 +80,7 @@ func TestWhatARollbackCannotUndoIsListedAndAJoinClearsIt(t *testing.T) {
 	s.Patch(op, `{"spec":{"cancel":true}}`)
 	s.Await(op, api.PhaseRollingBack, api.ReasonUndoing, node, "change freeze")
 	s.Patch(op, `{"spec":{"timeouts":{"RollingBack":"1s"}}}`)
-	s.Await(op, api.PhaseFailed, "")
+	s.Await(op, api.PhaseFailed, "", "left over: Node "+node)
 	if left := op.Status.Leftovers; len(left) != 1 || left[0].Name != node || !strings.Contains(left[0].Message, "cordoned") {
 		t.Errorf("leftovers = %+v", left)
 	}

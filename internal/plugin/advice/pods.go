@@ -43,6 +43,7 @@ var podRemedies = remedies{
 	v1alpha1.ReasonPodTerminating: say("The pod is stopping, and counts until it is gone. Past its grace period, look at the kubelet and the container runtime.",
 		describePod),
 	v1alpha1.ReasonEvictionOrder: say("The pod goes once those of a lower order have. Mend what holds them."),
+	v1alpha1.ReasonStillCordoned: say("The cordon is not this operation's to lift. Join a node that a Drain holds; otherwise ask whoever cordoned it."),
 	v1alpha1.ReasonPodReturned: say("The pod gets past a cordon, so it is evicted once and its successor is left there. If it must leave, take the toleration or the nodeName out of its workload.",
 		describePod),
 	v1alpha1.ReasonVolumeAttached: say("The pods have gone, but their volume has not been detached. The CSI driver's log says why.",
