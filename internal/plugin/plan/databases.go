@@ -63,7 +63,7 @@ func (r *rehearsal) bindDatabases(waiting *admission.Operation, op *v1alpha1.Nod
 	if member := op.Spec.Member; member != nil {
 		admission.BindMember(waiting, *member, r.databaseOf(member))
 	} else {
-		admission.BindNode(waiting, r.Snapshot.Nodes[waiting.Node], r.databasesOn(waiting.Node))
+		admission.BindNode(waiting, r.Nodes[waiting.Node], r.databasesOn(waiting.Node))
 	}
 }
 

@@ -45,9 +45,9 @@ func (p *planner) order() {
 
 func (p *planner) rehearse() *rehearsal {
 	r := &rehearsal{planner: p, steps: map[types.UID]*Step{}}
-	r.Snapshot.Nodes, r.Allowances = map[string]admission.Node{}, fleet.Allowances(p.Budgets)
+	r.Nodes, r.Allowances = map[string]admission.Node{}, fleet.Allowances(p.Budgets)
 	for name, node := range p.nodes {
-		r.Snapshot.Nodes[name] = admission.NodeOf(node)
+		r.Nodes[name] = admission.NodeOf(node)
 	}
 	holders := r.finishRunning()
 	surveys := map[types.UID]admission.Survey{}
@@ -105,12 +105,12 @@ func (r *rehearsal) finish(step *Step, wave int) {
 // leaveNode puts a node in the state in which the operation's success would leave it.
 func (r *rehearsal) leaveNode(op *v1alpha1.NodeOperation) {
 	name := string(op.Spec.Node)
-	node, exists := r.Snapshot.Nodes[name]
+	node, exists := r.Nodes[name]
 	switch {
 	case !exists:
 		return
 	case op.Spec.Type == v1alpha1.Decommission:
-		delete(r.Snapshot.Nodes, name)
+		delete(r.Nodes, name)
 		return
 	case op.Spec.Type == v1alpha1.Drain:
 		node.Cordoned, node.Hold = true, &marks.Hold{Cause: marks.Drained, Owner: marks.Owner{Operation: op.Name + ", once that has ended"}}
@@ -118,5 +118,5 @@ func (r *rehearsal) leaveNode(op *v1alpha1.NodeOperation) {
 		ours := node.Hold != nil || len(marks.Claims(r.nodes[name])) > 0
 		node.Ready, node.Hold, node.Cordoned = true, nil, node.Cordoned && !ours && op.Spec.Type != v1alpha1.Cycle
 	}
-	r.Snapshot.Nodes[name] = node
+	r.Nodes[name] = node
 }
