@@ -44,8 +44,8 @@ type fuse struct {
 func (f *fuse) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	resource := path.Base(request.URL.Path)
-	ours := resource == "nodeoperations" || resource == "nodeoperationrequests" || resource == "nodeoperationpolicies"
-	if request.Method == http.MethodGet {
+	ours := resource == "nodeoperations" || resource == "nodeoperationrequests" || resource == "nodeoperationpolicies" || resource == "databaseclusters"
+	if request.Method == http.MethodGet || request.URL.Query().Has("dryRun") {
 		if ours {
 			query := request.URL.Query()
 			query.Set("labelSelector", rig.ScopeLabel+"="+f.scope)

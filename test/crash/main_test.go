@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/internal/sandboxdb"
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
@@ -22,7 +23,7 @@ var cluster *rig.Rig
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	rig.Main(m, sandbox.Options{}, func(_ context.Context, r *rig.Rig) error {
+	rig.Main(m, sandbox.Options{Controllers: sandboxdb.Controllers}, func(_ context.Context, r *rig.Rig) error {
 		cluster = r
 		return nil
 	})
