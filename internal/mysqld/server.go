@@ -95,7 +95,7 @@ func (o Options) flags(sockets string) []string {
 		"--mysqlx=OFF", "--skip-name-resolve", "--performance-schema=OFF",
 	}
 	if !o.Durable {
-		flags = append(flags, "--sync-binlog=0", "--innodb-flush-log-at-trx-commit=2", "--replica-parallel-workers=1")
+		flags = append(flags, "--sync-binlog=0", "--innodb-flush-log-at-trx-commit=2")
 	}
 	if o.Plaintext {
 		flags = append(flags, "--tls-version=")

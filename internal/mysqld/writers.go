@@ -12,8 +12,9 @@ import (
 
 const (
 	writerCount = 3
-	slowWrite   = 10 * time.Millisecond
-	maxSlowdown = 25
+	// slowdown stretches the pace while a replica lags. On a starved machine, it
+	// could never catch up with a steady one.
+	slowdown = 25
 )
 
 var orderIDs atomic.Int64
@@ -25,6 +26,7 @@ type Writers struct {
 	pace    time.Duration
 	stop    context.CancelFunc
 	group   sync.WaitGroup
+	lagging atomic.Bool
 
 	mu           sync.Mutex
 	acknowledged []int64
@@ -43,16 +45,18 @@ func StartWriters(servers func() []*Server, pace time.Duration) *Writers {
 		w.repeat(ctx, func() { favourite = w.write(ctx, favourite) })
 	}
 	w.repeat(ctx, func() { w.watch(ctx) })
+	w.group.Go(func() { w.followReplicas(ctx) })
 	return w
 }
 
 func (w *Writers) repeat(ctx context.Context, step func()) {
 	w.group.Go(func() {
 		for ctx.Err() == nil {
-			began := time.Now()
 			step()
-			// On a starved machine, replicas could never catch up with a steady pace.
-			time.Sleep(w.pace * min(max(1, time.Since(began)/slowWrite), maxSlowdown))
+			time.Sleep(w.pace)
+			if w.lagging.Load() {
+				time.Sleep(w.pace * slowdown)
+			}
 		}
 	})
 }
@@ -86,6 +90,20 @@ func (w *Writers) watch(ctx context.Context) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.splitBrain = fmt.Errorf("%s and %s were writable at once", writable[0].Disk, writable[1].Disk)
+	}
+}
+
+// followReplicas looks whether every server has the write that was the latest a second ago.
+func (w *Writers) followReplicas(ctx context.Context) {
+	for ctx.Err() == nil {
+		w.mu.Lock()
+		latest := slices.Clone(w.acknowledged[max(0, len(w.acknowledged)-1):])
+		w.mu.Unlock()
+		time.Sleep(time.Second)
+		w.lagging.Store(len(latest) > 0 && slices.ContainsFunc(w.servers(), func(s *Server) bool {
+			var has bool
+			return s.DB.QueryRowContext(ctx, "SELECT COUNT(*) FROM shop.orders WHERE id = ?", latest[0]).Scan(&has) == nil && !has
+		}))
 	}
 }
 

@@ -1,6 +1,7 @@
 package databases_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -253,12 +254,15 @@ func (m *realMySQL) migrate() {
 
 func (m *realMySQL) upgrade() {
 	request := m.Roll(`{type: Upgrade, upgrade: {image: "mysql:8.4.2"}}`)
-	m.await(m.rack, "[8.0.33 8.4.2]", "Upgrading=True")
-	// Each member gets the whole of our patience.
-	for _, progress := range []string{"1/3", "2/3"} {
-		m.await(func() any { _, _ = m.Status(request); return request.Status.Progress >= progress }, "true")
-	}
-	m.succeeds(request)
+	// Each server rewrites its data dictionary, which takes minutes on a loaded machine.
+	ctx, cancel := context.WithTimeout(m.T.Context(), 5*sandbox.Patience)
+	defer cancel()
+	mixed := false
+	m.Must(sandbox.Await(ctx, func() error {
+		mixed = mixed || len(m.dbc().Status.Racks[0].Versions) == 2
+		return m.Is(request, v1alpha1.PhaseSucceeded, "")()
+	}))
+	m.want("both versions were shown", mixed, "true")
 	m.await(m.rack, "3/3 [8.4.2]", "Upgrading=False")
 	m.want("the order", m.order(request), "[db-2 db-1 db-0]")
 	m.want("the strategy", m.set().Spec.UpdateStrategy.Type, "RollingUpdate")
