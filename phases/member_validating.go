@@ -77,7 +77,8 @@ func (h *handlers) pinMember(ctx context.Context, op *Operation, key client.Obje
 	op.Member = &v1alpha1.MemberRecord{Database: v1alpha1.ObjectName(c.Name), Adopted: adopted}
 	if rack.Set != nil {
 		// The retry of a migration meets the StatefulSet that the first attempt made.
-		if op.Spec.TargetUID != "" && op.Spec.TargetUID != rack.Set.UID && !(adopted && migrates(op.Spec)) {
+		resumes := adopted && migrates(op.Spec)
+		if op.Spec.TargetUID != "" && op.Spec.TargetUID != rack.Set.UID && !resumes {
 			return refuse(v1alpha1.ReasonTargetGone, "StatefulSet %s is now another of that name", rack.Name)
 		}
 		op.Member.RackUID = rack.Set.UID
