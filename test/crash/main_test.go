@@ -50,6 +50,17 @@ func tell(table string, told story) bool {
 	return true
 }
 
+func TestEveryTableHasAStory(t *testing.T) {
+	if tablesErr != nil {
+		t.Fatal(tablesErr)
+	}
+	for _, table := range tables {
+		if stories[table.Name()] == nil {
+			t.Errorf("table %q has no story", table.Name())
+		}
+	}
+}
+
 // cancelStride is how many writes lie between two cancels in the sample.
 const cancelStride = 5
 
