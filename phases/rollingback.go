@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
@@ -58,7 +59,7 @@ func rollBack(steps []undoStep) handler {
 			first := left.pending[0]
 			return fsm.Wait(report(v1alpha1.ReasonUndoing, "%s %s %s", first.Kind, first.Name, first.Message)), nil
 		}
-		op.Leftovers = append(left.pending, left.kept...)
+		op.Leftovers = slices.Concat(left.pending, left.kept)
 		cause := fsm.Report{Reason: string(op.Cause.Reason), Message: op.Cause.Message}
 		if len(op.Leftovers) > 0 {
 			first := op.Leftovers[0]

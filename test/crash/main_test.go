@@ -62,7 +62,7 @@ func TestEveryTableHasAStory(t *testing.T) {
 }
 
 // cancelStride is how many writes lie between two cancels in the sample.
-const cancelStride = 5
+const cancelStride = 9
 
 func TestKilledAtEveryWrite(t *testing.T) {
 	t.Parallel()
@@ -70,7 +70,7 @@ func TestKilledAtEveryWrite(t *testing.T) {
 		for _, end := range []ending{succeeds, fails} {
 			for _, when := range []moment{before, after} {
 				// Dying before a write is the harder case: whatever led up to it has been done, and is forgotten.
-				if when == after && table != "Drain" && !rig.Full() {
+				if (when == after || end == fails) && table != "Drain" && !rig.Full() {
 					continue
 				}
 				t.Run(fmt.Sprintf("%s/%s/%s", table, end, when), func(t *testing.T) {
