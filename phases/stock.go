@@ -69,7 +69,7 @@ func (h *handlers) takeStock(ctx context.Context, op *Operation, node *corev1.No
 	}
 	// A pod made since the cordon may be on a namesake that the cache has yet to hear of.
 	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
-		return pod.DeletionTimestamp == nil && !pod.CreationTimestamp.Time.Before(op.Drain.CordonedAt.Truncate(time.Second))
+		return pod.DeletionTimestamp == nil && pod.CreationTimestamp.After(op.Drain.CordonedAt.Time)
 	}) {
 		if _, err := marks.Get(ctx, h.Live, *op.Target); err != nil {
 			return nil, refuseIfGone(*op.Target, err)
