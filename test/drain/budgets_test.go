@@ -61,7 +61,9 @@ func TestD1OverlappingBudgetsBlockOnlyTheirPod(t *testing.T) {
 	node := s.Node("a")
 	second, bystander := sandbox.Budget(s.Name, "cart", 1), s.Pod("bystander", node)
 	second.Name = "cart-too"
-	s.Run(s.Deployment("cart", 1), sandbox.Budget(s.Name, "cart", 1), second, bystander)
+	s.Run(s.Deployment("cart", 1), sandbox.Budget(s.Name, "cart", 1), bystander)
+	// Only now: Kubernetes tells just one of two overlapping budgets of a change to their pod.
+	s.Make(second)
 
 	op := s.Operate("{type: Drain, node: %s}", node)
 	s.Must(s.AwaitGone(t.Context(), bystander))

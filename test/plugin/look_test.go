@@ -38,8 +38,10 @@ func TestExplainGivesTheCommandThatFreesIt(t *testing.T) {
 	held.Finalizers = []string{"example.com/backup"}
 	overlapping := sandbox.Budget(u.Name, "twice", 1)
 	overlapping.Name = "twice-again"
-	u.Run(u.Deployment("rigid", 1), u.Deployment("twice", 1), sandbox.Budget(u.Name, "rigid", 0), sandbox.Budget(u.Name, "twice", 1), overlapping,
+	u.Run(u.Deployment("rigid", 1), u.Deployment("twice", 1), sandbox.Budget(u.Name, "rigid", 0), sandbox.Budget(u.Name, "twice", 1),
 		u.Pod("guarded", node, protected), sandbox.Pod(u.Name, "bare", node), held)
+	// Only now: Kubernetes tells just one of two overlapping budgets of a change to their pod.
+	u.Run(overlapping)
 	u.Node("b")
 	drain := u.start("drain", node, "--approval=sre", "--name", u.Name)
 	drain.says("created")

@@ -39,7 +39,9 @@ var foreseeables = []foreseeable{
 	{"two budgets select a pod", v1alpha1.ReasonMultipleBudgets, plan.Blocks, "drain", func(u user, _ string) {
 		second := sandbox.Budget(u.Name, "web", 1)
 		second.Name = "web-too"
-		u.Run(u.Deployment("web", 1), sandbox.Budget(u.Name, "web", 1), second)
+		u.Run(u.Deployment("web", 1), sandbox.Budget(u.Name, "web", 1))
+		// Only now: Kubernetes tells just one of two overlapping budgets of a change to their pod.
+		u.Make(second)
 	}},
 	{"a crash loop has used up a budget", v1alpha1.ReasonDisruptionBudget, plan.Blocks, "drain", func(u user, _ string) {
 		u.crashLoop(policyv1.IfHealthyBudget)
