@@ -1,7 +1,9 @@
 package request_test
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 	"testing"
 	"time"
 
@@ -13,6 +15,8 @@ import (
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
+var admitterHasDecided = regexp.MustCompile(`controller_runtime_reconcile_total{controller="admitter",result="(success|requeue_after)"} [1-9]`)
+
 const (
 	operationWatch = "nodeoperations"
 	requestWatch   = "nodeoperationrequests"
@@ -22,7 +26,15 @@ const (
 func lagging(t *testing.T) (*scene, *lagger) {
 	t.Helper()
 	lag := newLagger(t)
-	cluster.RunController(t, nil, lag.args()...)
+	controller := cluster.RunController(t, nil, lag.args()...)
+	// A new leader first waits for its cache, which a watch that is held by then would never bring up to date.
+	sandbox.Eventually(t, func() error {
+		metrics, err := controller.Metrics(t.Context())
+		if err == nil && !admitterHasDecided.MatchString(metrics) {
+			err = errors.New("the admitter has yet to decide")
+		}
+		return err
+	})
 	return newScene(t), lag
 }
 
