@@ -35,7 +35,10 @@ test: ## Run the tests (PKGS=./fsm/... TESTFLAGS='-run Name -v')
 test-full: ## Run the tests, with every case of the exhaustive suites
 	@NODEOPS_TEST_FULL=1 $(MAKE) --no-print-directory test TEST_TIMEOUT=90m
 
+# The cache holds absolute paths. Shared between checkouts, it replays findings
+# against another checkout's files, and misses the exclusions in this one's.
 .PHONY: lint
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint: ## Run golangci-lint (PKGS=./fsm/...)
 	@bin=$$($(LOCATE) golangci-lint); "$$bin/golangci-lint" run --build-tags='$(BUILD_TAGS)' $(PKGS)
 
