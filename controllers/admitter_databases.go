@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -66,12 +67,21 @@ func (a *admitter) grantLateLocks(ctx context.Context, v *view) error {
 		}
 		return false
 	}
+	var wanting []*v1alpha1.NodeOperation
+	for _, op := range v.operations {
+		if op.Status.WantedLock != "" && !op.Status.Phase.Finished() {
+			wanting = append(wanting, op)
+		}
+	}
+	slices.SortFunc(wanting, func(a, b *v1alpha1.NodeOperation) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
 	var extended []*admission.Operation
-	for uid, op := range v.operations {
-		if lock := op.Status.WantedLock; lock != "" && !op.Status.Phase.Finished() && !taken(lock) {
+	for _, op := range wanting {
+		if lock := op.Status.WantedLock; !taken(lock) {
 			grant := describe(op)
 			grant.Locks = append(slices.Clone(op.Status.Locks), lock)
-			a.grants[uid], extended = grant, append(extended, grant)
+			a.grants[op.UID], extended = grant, append(extended, grant)
 		}
 	}
 	return a.grant(ctx, extended)

@@ -3,6 +3,8 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,7 +33,9 @@ func (a *admitter) loadGrants(ctx context.Context) error {
 
 // reviewGrants drops the grants of operations that have ended, and takes back those that are not being used.
 func (a *admitter) reviewGrants(ctx context.Context, cached map[types.UID]*v1alpha1.NodeOperation) error {
-	for uid, grant := range a.grants {
+	// In order, so that a simulation's seed replays.
+	for _, uid := range slices.Sorted(maps.Keys(a.grants)) {
+		grant := a.grants[uid]
 		stands, err := a.stands(ctx, grant, cached[uid])
 		if err != nil {
 			return err

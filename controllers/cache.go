@@ -14,8 +14,8 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/nodes"
 )
 
-// cacheOptions lists every kind that is cached, each trimmed to what is read. Pods are not among them.
-func cacheOptions(namespace string) cache.Options {
+// CacheOptions lists every kind that is cached, each trimmed to what is read. Pods are not among them.
+func CacheOptions(namespace string) cache.Options {
 	return cache.Options{
 		ReaderFailOnMissingInformer: true,
 		DefaultTransform:            cache.TransformStripManagedFields(),

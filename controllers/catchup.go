@@ -21,14 +21,17 @@ import (
 // happened before the call. A standby's cache is synced, but may be far behind
 // the last leader's: it could lack a failure, a hold, or a request's operations.
 func (e environment) catchUp(ctx context.Context) error {
-	for list, options := range map[client.ObjectList][]client.ListOption{
-		&v1alpha1.NodeOperationList{}:        nil,
-		&v1alpha1.NodeOperationRequestList{}: nil,
-		&corev1.NodeList{}:                   nil,
-		&corev1.NamespaceList{}:              {client.MatchingFields{"metadata.name": e.controller.Namespace}},
+	for _, kind := range []struct {
+		list    client.ObjectList
+		options []client.ListOption
+	}{
+		{list: &v1alpha1.NodeOperationList{}},
+		{list: &v1alpha1.NodeOperationRequestList{}},
+		{list: &corev1.NodeList{}},
+		{&corev1.NamespaceList{}, []client.ListOption{client.MatchingFields{"metadata.name": e.controller.Namespace}}},
 	} {
-		if err := e.catchUpOn(ctx, list, options); err != nil {
-			return fmt.Errorf("wait for the cache of %T to catch up: %w", list, err)
+		if err := e.catchUpOn(ctx, kind.list, kind.options); err != nil {
+			return fmt.Errorf("wait for the cache of %T to catch up: %w", kind.list, err)
 		}
 	}
 	return nil

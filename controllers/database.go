@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/metadata"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -36,7 +35,7 @@ const (
 type databaseReconciler struct {
 	environment
 	loader  members.Loader
-	watcher *members.Watcher
+	watcher DatabaseWatcher
 }
 
 func (r *databaseReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -99,11 +98,7 @@ func (r *databaseReconciler) operationsOn(ctx context.Context, key types.Namespa
 	return list.Items
 }
 
-func setUpDatabases(ctx context.Context, manager ctrl.Manager, env environment, drivers []database.Driver, wakeOperation func(string)) error {
-	metadataClient, err := metadata.NewForConfigAndClient(manager.GetConfig(), manager.GetHTTPClient())
-	if err != nil {
-		return err
-	}
+func setUpDatabases(ctx context.Context, manager ctrl.Manager, env environment, connection Connection, drivers []database.Driver, wakeOperation func(string)) error {
 	r := &databaseReconciler{environment: env, loader: members.Loader{Live: env.live, Drivers: drivers}}
 	waker := &waker{}
 	wake := func(key types.NamespacedName) {
@@ -116,7 +111,7 @@ func setUpDatabases(ctx context.Context, manager ctrl.Manager, env environment, 
 			wakeOperation(op.Name)
 		}
 	}
-	r.watcher = members.NewWatcher(ctx, metadataClient, func(object types.NamespacedName) {
+	r.watcher = connection.WatchDatabases(func(object types.NamespacedName) {
 		for _, key := range r.databasesOf(ctx, object) {
 			wake(key)
 			wakeOperations(key)

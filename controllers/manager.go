@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
@@ -62,7 +61,7 @@ func NewManager(ctx context.Context, config *rest.Config, managerOptions ctrl.Op
 	if err := schemes.AddToScheme(managerOptions.Scheme); err != nil {
 		return nil, err
 	}
-	managerOptions.Cache = cacheOptions(options.Namespace)
+	managerOptions.Cache = CacheOptions(options.Namespace)
 	if managerOptions.LeaderElection {
 		config = rest.CopyConfig(config)
 		config.Wrap((&leaseFence{clock: clock.RealClock{}}).wrap)
@@ -82,29 +81,24 @@ func NewManager(ctx context.Context, config *rest.Config, managerOptions ctrl.Op
 			return nil, fmt.Errorf("index %T by %s: %w", i.Object, i.Name, err)
 		}
 	}
-	return manager, setUp(ctx, manager, options)
+	connection, err := connect(ctx, manager)
+	if err != nil {
+		return nil, err
+	}
+	return manager, SetUp(ctx, manager, connection, options)
 }
 
-func setUp(ctx context.Context, manager ctrl.Manager, options Options) error {
-	clientset, err := kubernetes.NewForConfigAndClient(preferProtobuf(manager.GetConfig()), manager.GetHTTPClient())
-	if err != nil {
-		return err
-	}
-	live, err := client.New(manager.GetConfig(), client.Options{
-		HTTPClient: manager.GetHTTPClient(), Scheme: manager.GetScheme(), Mapper: manager.GetRESTMapper(),
-	})
-	if err != nil {
-		return err
-	}
+// SetUp adds every controller to a manager whose cache has CacheOptions and the indexes.
+func SetUp(ctx context.Context, manager ctrl.Manager, connection Connection, options Options) error {
 	env := environment{
-		cache: manager.GetCache(), live: client.WithFieldOwner(live, marks.FieldManager),
-		clock: clock.RealClock{}, events: manager.GetEventRecorder("nodeops"),
+		cache: manager.GetCache(), live: client.WithFieldOwner(connection.Live, marks.FieldManager),
+		clock: connection.Clock, events: manager.GetEventRecorder("nodeops"),
 		controller: types.NamespacedName{Namespace: options.Namespace, Name: options.PodName},
 	}
 	operationWaker, requestWaker := &waker{}, &waker{}
-	pods := podwatch.New(ctx, clientset.CoreV1(), operationWaker.wake)
+	pods := podwatch.New(ctx, connection.Pods, operationWaker.wake)
 	evictor := &eviction.Evictor{
-		Post: eviction.PostTo(clientset.CoreV1().RESTClient()), Clock: env.clock,
+		Post: connection.Evict, Clock: env.clock,
 		Parallelism: evictionParallelism, Observe: func(result eviction.Result) { options.Metrics.Evicted(string(result)) },
 	}
 	admitter := newAdmitter(env, admission.Limits{MaxActive: options.MaxActiveOperations, MaxUnavailable: options.MaxUnavailable},
@@ -115,7 +109,7 @@ func setUp(ctx context.Context, manager ctrl.Manager, options Options) error {
 		Admitter: admitter, Pods: pods, Evictor: evictor,
 		Jobs:     &job.Runner{Client: env.live, Namespace: options.Namespace},
 		Provider: options.Provider, Databases: options.Databases, HTTP: options.HTTP, Prometheus: options.Prometheus,
-		ServerVersion: serverVersion(clientset.Discovery().RESTClient()),
+		ServerVersion: connection.ServerVersion,
 	})
 	if err != nil {
 		return err
@@ -138,7 +132,7 @@ func setUp(ctx context.Context, manager ctrl.Manager, options Options) error {
 	if err := requests.watch(manager, requestWaker); err != nil {
 		return err
 	}
-	if err := setUpDatabases(ctx, manager, env, options.Databases, operationWaker.wake); err != nil {
+	if err := setUpDatabases(ctx, manager, env, connection, options.Databases, operationWaker.wake); err != nil {
 		return err
 	}
 	return admitter.watch(manager)
@@ -152,10 +146,4 @@ func phasesByType(tables phases.Tables) map[v1alpha1.OperationType][]v1alpha1.Ph
 		}
 	}
 	return byType
-}
-
-func preferProtobuf(config *rest.Config) *rest.Config {
-	config = rest.CopyConfig(config)
-	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	return config
 }

@@ -1,0 +1,64 @@
+package controllers
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/drivers/eviction"
+	"github.com/nodeops-dev/nodeops/internal/members"
+)
+
+// Connection is every way to the cluster but the manager's cache. The
+// simulation supplies its own, so SetUp must make no client by itself.
+type Connection struct {
+	// Live reads through no cache.
+	Live          client.Client
+	Pods          corev1client.PodsGetter
+	Evict         eviction.Post
+	ServerVersion func(context.Context) (string, error)
+	// WatchDatabases returns a watcher that names each StatefulSet, pod or Service that changes.
+	WatchDatabases func(changed func(types.NamespacedName)) DatabaseWatcher
+	Clock          clock.PassiveClock
+}
+
+// DatabaseWatcher follows the namespaces of databases.
+type DatabaseWatcher interface {
+	Watch(database types.NamespacedName)
+	Forget(database types.NamespacedName)
+}
+
+func connect(ctx context.Context, manager ctrl.Manager) (Connection, error) {
+	config, httpClient := manager.GetConfig(), manager.GetHTTPClient()
+	clientset, err := kubernetes.NewForConfigAndClient(preferProtobuf(config), httpClient)
+	if err != nil {
+		return Connection{}, err
+	}
+	metadataClient, err := metadata.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return Connection{}, err
+	}
+	live, err := client.New(config, client.Options{HTTPClient: httpClient, Scheme: manager.GetScheme(), Mapper: manager.GetRESTMapper()})
+	return Connection{
+		Live: live, Pods: clientset.CoreV1(), Evict: eviction.PostTo(clientset.CoreV1().RESTClient()),
+		ServerVersion: serverVersion(clientset.Discovery().RESTClient()),
+		WatchDatabases: func(changed func(types.NamespacedName)) DatabaseWatcher {
+			return members.NewWatcher(ctx, metadataClient, changed)
+		},
+		Clock: clock.RealClock{},
+	}, err
+}
+
+func preferProtobuf(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	return config
+}
