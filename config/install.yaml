@@ -3430,6 +3430,12 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - nodes/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
   - persistentvolumes
   verbs:
   - list

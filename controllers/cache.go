@@ -5,13 +5,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
-	"github.com/nodeops-dev/nodeops/internal/nodes"
 )
 
 // CacheOptions lists every kind that is cached, each trimmed to what is read. Pods are not among them.
@@ -52,9 +52,15 @@ func trimming[T client.Object](trim func(T)) toolscache.TransformFunc {
 
 // trimNode drops the heartbeat too, so that two copies are equal unless something has happened.
 func trimNode(node *corev1.Node) {
-	ready, info := nodes.ReadyCondition(node), node.Status.NodeInfo
+	conditions, info := node.Status.Conditions, node.Status.NodeInfo
+	for i := range conditions {
+		conditions[i].LastHeartbeatTime = metav1.Time{}
+		if conditions[i].Type != corev1.NodeReady {
+			conditions[i].Message = ""
+		}
+	}
 	node.Status = corev1.NodeStatus{
-		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready.Status, Message: ready.Message}},
+		Conditions: conditions,
 		Addresses:  node.Status.Addresses,
 		NodeInfo:   corev1.NodeSystemInfo{BootID: info.BootID, KubeletVersion: info.KubeletVersion},
 	}

@@ -132,6 +132,9 @@ func SetUp(ctx context.Context, manager ctrl.Manager, connection Connection, opt
 	if err := requests.watch(manager, requestWaker); err != nil {
 		return err
 	}
+	if err := (&signalReconciler{env}).watch(manager); err != nil {
+		return err
+	}
 	if err := setUpDatabases(ctx, manager, env, connection, options.Databases, operationWaker.wake); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ package controllers
 // +kubebuilder:rbac:groups=nodeops.dev,resources=databaseclusters,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=nodeops.dev,resources=databaseclusters/status,verbs=update
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=get;list;watch;patch;delete
+// +kubebuilder:rbac:groups="",resources=nodes/status,verbs=patch
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;patch;delete
 // +kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create
 // +kubebuilder:rbac:groups="",resources=persistentvolumes,verbs=list;watch

@@ -96,6 +96,7 @@ func (h *handlers) uncordon(ctx context.Context, op *Operation) (fsm.Outcome, er
 	var remark fsm.Report
 	err := h.edit(ctx, *op.Target, func(node *corev1.Node) {
 		op.returnToService(node)
+		marks.EndMaintenance(node, op.Now)
 		remark = stillCordoned(node)
 	})
 	return fsm.Fire(fsm.Done, remark), err

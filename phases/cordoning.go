@@ -43,6 +43,9 @@ func (h *handlers) takeOutOfService(ctx context.Context, op *Operation) error {
 			// Someone has let the traffic back in, so loadBalancerDelay starts again.
 			op.Drain.CordonedAt = metav1.NewTime(op.Now)
 		}
+		if op.Drain == nil || !node.Spec.Unschedulable {
+			op.signalDraining(node)
+		}
 		marks.Place(node, op.owner(), op.evacuationMarks()...)
 	})
 }

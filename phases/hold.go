@@ -22,6 +22,7 @@ func (h *handlers) holdDrained(ctx context.Context, op *Operation) error {
 	return ignoreGone(h.edit(ctx, *op.Target, func(node *corev1.Node) {
 		marks.Place(node, op.owner(), marks.OutOfService...)
 		marks.PutHold(node, op.hold(marks.Drained))
+		marks.EndMaintenance(node, op.Now)
 	}))
 }
 
@@ -31,6 +32,7 @@ func (h *handlers) restoreTarget(ctx context.Context, op *Operation) undone {
 		return undone{}
 	}
 	err := ignoreGone(h.edit(ctx, *op.Target, func(node *corev1.Node) {
+		defer marks.EndMaintenance(node, op.Now)
 		if op.Committed {
 			marks.PutHold(node, op.hold(marks.Failed))
 			return

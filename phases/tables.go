@@ -94,7 +94,7 @@ func (h *handlers) evacuate() []row {
 
 func (h *handlers) upgrade() []row {
 	return []row{{
-		Phase: v1alpha1.PhaseUpgrading, PointOfNoReturn: h.readyToUpgrade, Run: h.runUpgrade,
+		Phase: v1alpha1.PhaseUpgrading, PointOfNoReturn: h.drained(h.readyToUpgrade), Run: h.runUpgrade,
 		Timeout: time.Hour, Requeue: watched,
 		Doc: "Runs the Job on the node, once, and waits for the version or the boot ID to prove it.",
 	}}
@@ -102,10 +102,12 @@ func (h *handlers) upgrade() []row {
 
 // remove destroys an empty node: the machine first, or its kubelet could register again.
 func (h *handlers) remove() []row {
+	hooks := h.hookRow(v1alpha1.PhasePreTerminateHooks, v1alpha1.BeforeTerminate)
+	hooks.Run = h.drained(hooks.Run)
 	return []row{
-		h.hookRow(v1alpha1.PhasePreTerminateHooks, v1alpha1.BeforeTerminate),
+		hooks,
 		{
-			Phase: v1alpha1.PhaseTerminating, PointOfNoReturn: h.readyToTerminate, Run: h.terminate,
+			Phase: v1alpha1.PhaseTerminating, PointOfNoReturn: h.drained(h.readyToTerminate), Run: h.terminate,
 			Timeout: time.Hour, StuckAfter: 15 * time.Minute, Requeue: poll,
 			Doc: "Has the provider terminate the machine, and waits until it is gone.",
 		}, {

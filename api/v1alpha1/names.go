@@ -40,6 +40,9 @@ const (
 	RunOnNodeAnnotation = "nodeops.dev/run-on-node"
 )
 
+// NodeConditionReason is the reason of every condition that nodeops sets on a Node, and says that it owns it.
+const NodeConditionReason = "NodeOps"
+
 // The types of condition on operations and requests.
 const (
 	// ConditionComplete is true once it has succeeded.

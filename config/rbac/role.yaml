@@ -25,6 +25,12 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - nodes/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
   - persistentvolumes
   verbs:
   - list

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,8 +37,8 @@ func Get(ctx context.Context, reader client.Reader, id v1alpha1.NodeIdentity) (*
 	return node, nil
 }
 
-// Edit changes a node in one patch, or in none if nothing changes. The client
-// must be uncached: "nothing to undo" cannot be concluded from a stale copy.
+// Edit changes a node, with no write if nothing changes. The change must be safe to
+// repeat. The client must be uncached: "nothing to undo" cannot be concluded from a stale copy.
 func Edit(ctx context.Context, live client.Client, id v1alpha1.NodeIdentity, change func(*corev1.Node)) error {
 	for attempt := 1; ; attempt++ {
 		before, err := Get(ctx, live, id)
@@ -49,19 +50,34 @@ func Edit(ctx context.Context, live client.Client, id v1alpha1.NodeIdentity, cha
 			disown(after, Cordon)
 		}
 		change(after)
-		if equality.Semantic.DeepEqual(before, after) {
-			return nil
-		}
-		// The resource version pins the UID too: a namesake cannot have it.
-		patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
-		err = live.Patch(ctx, after, patch, client.FieldOwner(FieldManager))
-		if err == nil {
+		if err = patch(ctx, live, before, after); err == nil {
 			return nil
 		}
 		if raced := apierrors.IsConflict(err) || apierrors.IsNotFound(err); !raced || attempt == editAttempts {
 			return fmt.Errorf("patch node %s: %w", id.Name, err)
 		}
 	}
+}
+
+// patch takes two requests if both the spec and the conditions change: each
+// endpoint would report success, and drop the other half. Metadata goes with the
+// first. The resource version pins the UID too, since a namesake cannot have it.
+func patch(ctx context.Context, live client.Client, before, after *corev1.Node) error {
+	locked, owner := client.MergeFromWithOptimisticLock{}, client.FieldOwner(FieldManager)
+	conditions := after.Status.Conditions
+	signals := !equality.Semantic.DeepEqual(before.Status.Conditions, conditions)
+	if !equality.Semantic.DeepEqual(&before.Spec, &after.Spec) || (!signals && !equality.Semantic.DeepEqual(&before.ObjectMeta, &after.ObjectMeta)) {
+		after.Status.Conditions = slices.Clone(before.Status.Conditions)
+		if err := live.Patch(ctx, after, client.MergeFromWithOptions(before, locked), owner); err != nil {
+			return err
+		}
+		before = after.DeepCopy()
+		after.Status.Conditions = conditions
+	}
+	if !signals {
+		return nil
+	}
+	return live.Status().Patch(ctx, after, client.StrategicMergeFrom(before, locked), owner)
 }
 
 // cordonedByAnother catches a cordon of ours that someone has lifted and later

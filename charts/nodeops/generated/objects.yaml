@@ -3421,6 +3421,12 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - nodes/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
   - persistentvolumes
   verbs:
   - list

@@ -93,6 +93,12 @@ func Pristine(node *corev1.Node) error {
 			found = append(found, string(mark))
 		}
 	}
+	// MaintenancePlanned comes and goes with whatever waits for the node, a little later.
+	for _, signal := range marks.Signals {
+		if signal != corev1.NodeMaintenancePlanned && marks.Signalled(node, signal) {
+			found = append(found, string(signal))
+		}
+	}
 	for key := range node.Annotations {
 		if strings.HasPrefix(key, "nodeops.dev/") {
 			found = append(found, key)

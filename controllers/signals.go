@@ -1,0 +1,101 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/index"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
+)
+
+// plannedAfter spares the node of an operation that starts at once a write that nobody would read.
+const plannedAfter = 5 * time.Second
+
+// signalReconciler keeps the node conditions that no handler can: MaintenancePlanned, since a
+// queued operation has no finalizer to undo it under, and Drained once someone has uncordoned the node.
+type signalReconciler struct{ environment }
+
+func (r *signalReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	var cached corev1.Node
+	if err := r.cache.Get(ctx, req.NamespacedName, &cached, client.UnsafeDisableDeepCopy); err != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	next, err := r.nextOperation(ctx, &cached)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	var result ctrl.Result
+	now := r.clock.Now()
+	if next != nil {
+		result.RequeueAfter = max(next.CreationTimestamp.Add(plannedAfter).Sub(now), 0)
+	}
+	signal := func(node *corev1.Node) {
+		if next == nil || marks.Signalled(node, corev1.NodeMaintenanceInProgress) {
+			marks.Lower(node, corev1.NodeMaintenancePlanned)
+		} else if result.RequeueAfter == 0 {
+			marks.Raise(node, now, fmt.Sprintf("%s by operation %s", next.Spec.Type, next.Name), corev1.NodeMaintenancePlanned)
+		}
+		if !node.Spec.Unschedulable {
+			marks.Lower(node, corev1.NodeDrained)
+		}
+	}
+	wanted := cached.DeepCopy()
+	if signal(wanted); !nodeChanged(&cached, wanted) {
+		return result, nil
+	}
+	if frozen, err := r.frozen(ctx); frozen || err != nil {
+		return retryRaces(ctrl.Result{RequeueAfter: admissionRequeue}, err)
+	}
+	if err = marks.Edit(ctx, r.live, nodes.Identity(&cached), signal); errors.Is(err, marks.ErrGone) {
+		err = nil
+	}
+	return retryRaces(result, err)
+}
+
+// nextOperation returns the oldest that has yet to take the node out of service, or nil.
+func (r *signalReconciler) nextOperation(ctx context.Context, node *corev1.Node) (next *v1alpha1.NodeOperation, err error) {
+	var list v1alpha1.NodeOperationList
+	if err := r.cache.List(ctx, &list, client.MatchingFields{index.OperationNode: node.Name}, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("list the node's operations: %w", err)
+	}
+	for i := range list.Items {
+		op := &list.Items[i]
+		pinned := op.Spec.TargetUID
+		if op.Status.Target != nil {
+			pinned = op.Status.Target.UID
+		}
+		if plansMaintenance(op) && (pinned == "" || pinned == node.UID) && (next == nil || op.CreationTimestamp.Before(&next.CreationTimestamp) ||
+			(op.CreationTimestamp.Equal(&next.CreationTimestamp) && op.Name < next.Name)) {
+			next = op
+		}
+	}
+	return next, nil
+}
+
+func plansMaintenance(op *v1alpha1.NodeOperation) bool {
+	return op.Spec.Type != v1alpha1.Join && op.Status.Drain == nil && op.Status.Cause == nil && !op.Status.Phase.Finished() &&
+		!op.Spec.Cancel && op.DeletionTimestamp == nil
+}
+
+func (r *signalReconciler) watch(manager ctrl.Manager) error {
+	itsNode := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, op client.Object) []reconcile.Request {
+		return []reconcile.Request{named(string(op.(*v1alpha1.NodeOperation).Spec.Node))}
+	})
+	// One worker paces the writes for a request of thousands, and leaves the API server to the operations.
+	return ctrl.NewControllerManagedBy(manager).Named("signals").WithOptions(controllerOptions(1)).
+		For(&corev1.Node{}, changed(nodeChanged)).
+		Watches(&v1alpha1.NodeOperation{}, itsNode, changed(func(was, is *v1alpha1.NodeOperation) bool {
+			return was.UID != is.UID || plansMaintenance(was) != plansMaintenance(is)
+		})).
+		Complete(r)
+}

@@ -1,0 +1,99 @@
+package lifecycle_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+)
+
+// conditions lists all of the node's that are true.
+func (s scene) conditions(node string) string {
+	s.T.Helper()
+	var holding []string
+	for _, condition := range s.GetNode(node).Status.Conditions {
+		if condition.Status == corev1.ConditionTrue {
+			holding = append(holding, string(condition.Type))
+		}
+	}
+	slices.Sort(holding)
+	return strings.Join(holding, " ")
+}
+
+func (s scene) awaitConditions(node, want string) {
+	s.T.Helper()
+	sandbox.Eventually(s.T, func() error {
+		if got := s.conditions(node); got != want {
+			return fmt.Errorf("node %s is %q, want %q", node, got, want)
+		}
+		return nil
+	})
+}
+
+func TestConditionsFollowAnUpgradeFromItsQueueToItsEnd(t *testing.T) {
+	s := parallel(t)
+	node, release := s.Node("a"), make(chan struct{})
+	op := s.Operate("{type: Upgrade, node: %s, queued: true, upgrade: {template: %s}, %s}", node, s.script(until(release, pass)), stopAt(v1alpha1.BeforeDrain))
+	s.awaitConditions(node, "MaintenancePlanned Ready")
+
+	s.Patch(op, `{"spec": {"queued": false}}`)
+	s.Await(op, v1alpha1.PhasePreDrainHooks, "")
+	s.equal("while it drains", "DrainInProgress MaintenanceInProgress Ready", s.conditions(node))
+	s.approve(op, "stop")
+	s.Await(op, v1alpha1.PhaseUpgrading, v1alpha1.ReasonJobRunning)
+	s.equal("while it upgrades", "Drained MaintenanceInProgress Ready", s.conditions(node))
+	close(release)
+	s.succeeds(op)
+	s.equal("at the end", "Ready", s.conditions(node))
+}
+
+func TestMaintenanceIsNoLongerPlannedOnceTheOperationIsDeleted(t *testing.T) {
+	s := parallel(t)
+	node, bystander := s.Node("a"), s.Node("b")
+	s.Operate("{type: Drain, node: %s, queued: true, targetUID: of-a-namesake}", bystander)
+	op := s.Operate("{type: Drain, node: %s, queued: true}", node)
+	s.awaitConditions(node, "MaintenancePlanned Ready")
+	s.Remove(op)
+	s.awaitConditions(node, "Ready")
+	s.equal("the namesake", "Ready", s.conditions(bystander))
+}
+
+func TestANodeIsDrainedForAsLongAsItsHoldKeepsItCordoned(t *testing.T) {
+	s := parallel(t)
+	node := s.Node("a")
+	s.succeeds(s.Operate("{type: Drain, node: %s}", node))
+	s.equal("after a Drain", "Drained Ready", s.conditions(node))
+
+	again := s.Operate("{type: Drain, node: %s, %s}", node, stopAt(v1alpha1.BeforeDrain))
+	s.Await(again, v1alpha1.PhasePreDrainHooks, "")
+	s.cancel(again)
+	s.Await(again, v1alpha1.PhaseCancelled, "")
+	s.equal("after a rollback", "Drained Ready", s.conditions(node))
+
+	s.Patch(s.GetNode(node), `{"spec": {"unschedulable": null}}`)
+	s.awaitConditions(node, "Ready")
+}
+
+func TestAnotherPartysConditionsStay(t *testing.T) {
+	s := parallel(t)
+	node := s.Node("a")
+	set := func(kind corev1.NodeConditionType) {
+		patch := fmt.Appendf(nil, `{"status": {"conditions": [{"type": %q, "status": "True", "reason": "AdminRequested"}]}}`, kind)
+		s.Must(s.Client.Status().Patch(t.Context(), s.GetNode(node), client.RawPatch(types.StrategicMergePatchType, patch)))
+	}
+	set(corev1.NodeMaintenanceInProgress)
+	op := s.Operate("{type: Drain, node: %s, %s}", node, stopAt(v1alpha1.BeforeDrain))
+	s.Await(op, v1alpha1.PhasePreDrainHooks, "")
+	set(corev1.NodeDrainInProgress)
+	s.approve(op, "stop")
+	s.succeeds(op)
+	s.succeeds(s.Operate("{type: Join, node: %s}", node))
+	s.equal("after a Join", "DrainInProgress MaintenanceInProgress Ready", s.conditions(node))
+}
