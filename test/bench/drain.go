@@ -4,15 +4,12 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
 // load is what runs on the node that is drained.
@@ -122,34 +119,6 @@ func (s *stage) timeDrain(ctx context.Context, name string, l load, drain draine
 	return took, nil
 }
 
-func (s *stage) drainByOperation(ctx context.Context, node string) error {
-	op := &v1alpha1.NodeOperation{ObjectMeta: metav1.ObjectMeta{Name: node}}
-	op.Spec.Type, op.Spec.Node = v1alpha1.Drain, v1alpha1.ObjectName(node)
-	if err := s.Create(ctx, op); err != nil {
-		return err
-	}
-	events, err := s.Client.Watch(ctx, &v1alpha1.NodeOperationList{}, &client.ListOptions{
-		Raw: &metav1.ListOptions{FieldSelector: "metadata.name=" + node, ResourceVersion: op.ResourceVersion},
-	})
-	if err != nil {
-		return err
-	}
-	defer events.Stop()
-	for event := range events.ResultChan() {
-		if op, is := event.Object.(*v1alpha1.NodeOperation); is && op.Status.Phase.Finished() {
-			return succeeded(&op.Status.PhaseStatus)
-		}
-	}
-	return fmt.Errorf("the watch of operation %s ended early", node)
-}
-
-func succeeded(status *v1alpha1.PhaseStatus) error {
-	if status.Phase != v1alpha1.PhaseSucceeded {
-		return fmt.Errorf("%s, %s: %s", status.Phase, status.Reason, status.Message)
-	}
-	return nil
-}
-
 func (s *stage) drainByKubectl(ctx context.Context, node string) error {
 	_, err := s.Kubectl(ctx, "", "drain", node, "--force")
 	return err
@@ -157,20 +126,5 @@ func (s *stage) drainByKubectl(ctx context.Context, node string) error {
 
 func (s *stage) evictionCalls(ctx context.Context) (float64, error) {
 	text, err := s.controller.Metrics(ctx)
-	return sum(text, "nodeops_evictions_total"), err
-}
-
-// sum adds up the samples of a metric whose lines have all of the given labels.
-func sum(exposition, metric string, labels ...string) (total float64) {
-	for line := range strings.Lines(exposition) {
-		matches := strings.HasPrefix(line, metric+"{")
-		for _, label := range labels {
-			matches = matches && strings.Contains(line, label)
-		}
-		if matches {
-			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
-			total += value
-		}
-	}
-	return total
+	return rig.Sum(text, "nodeops_evictions_total"), err
 }

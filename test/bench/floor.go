@@ -10,9 +10,11 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/nodeops-dev/nodeops/drivers/eviction"
@@ -25,6 +27,16 @@ type floor struct {
 	pods      cache.Indexer
 	// gone holds a channel for each pod that is being waited for.
 	gone sync.Map
+}
+
+// newFloorAs speaks protobuf, as the controller does.
+func newFloorAs(ctx context.Context, config *rest.Config) (*floor, error) {
+	config.ContentType = runtime.ContentTypeProtobuf
+	clientset, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return newFloor(ctx, clientset)
 }
 
 func newFloor(ctx context.Context, clientset kubernetes.Interface) (*floor, error) {

@@ -28,7 +28,10 @@ import (
 type benchmark func(flags *flag.FlagSet) func(ctx context.Context) error
 
 var benchmarks = map[string]benchmark{
+	"crowd":      crowdBenchmark,
 	"drain":      drainBenchmark,
+	"fleet":      fleetBenchmark,
+	"memory":     memoryBenchmark,
 	"handover":   handoverBenchmark,
 	"switchover": switchoverBenchmark,
 }

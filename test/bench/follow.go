@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+func (s *stage) drainByOperation(ctx context.Context, node string) error {
+	return s.runOperation(ctx, node, v1alpha1.Drain, node)
+}
+
+func (s *stage) returnByOperation(ctx context.Context, node string) error {
+	return s.runOperation(ctx, "return-"+node, v1alpha1.Join, node)
+}
+
+func (s *stage) runOperation(ctx context.Context, name string, kind v1alpha1.OperationType, node string) error {
+	op := &v1alpha1.NodeOperation{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	op.Spec.Type, op.Spec.Node = kind, v1alpha1.ObjectName(node)
+	return runToEnd(ctx, s.Client, op, &v1alpha1.NodeOperationList{}, func(op *v1alpha1.NodeOperation) *v1alpha1.PhaseStatus {
+		return &op.Status.PhaseStatus
+	})
+}
+
+func (s *stage) runRequest(ctx context.Context, request *v1alpha1.NodeOperationRequest) error {
+	return runToEnd(ctx, s.Client, request, &v1alpha1.NodeOperationRequestList{}, func(request *v1alpha1.NodeOperationRequest) *v1alpha1.PhaseStatus {
+		return &request.Status.PhaseStatus
+	})
+}
+
+// runToEnd creates an object, and returns nil as soon as it has succeeded.
+func runToEnd[T client.Object](ctx context.Context, c client.WithWatch, object T, list client.ObjectList, statusOf func(T) *v1alpha1.PhaseStatus) error {
+	if err := c.Create(ctx, object); err != nil {
+		return err
+	}
+	changes := &cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		options.FieldSelector = "metadata.name=" + object.GetName()
+		return c.Watch(ctx, list, &client.ListOptions{Raw: &options})
+	}}
+	_, err := watchtools.Until(ctx, object.GetResourceVersion(), changes, func(event watch.Event) (bool, error) {
+		latest, is := event.Object.(T)
+		if !is {
+			return false, nil
+		}
+		status := statusOf(latest)
+		if status.Phase == v1alpha1.PhaseSucceeded || (!status.Phase.Finished() && status.Phase != v1alpha1.PhaseHalted) {
+			return status.Phase.Finished(), nil
+		}
+		return false, fmt.Errorf("%s is %s, %s: %s", object.GetName(), status.Phase, status.Reason, status.Message)
+	})
+	return err
+}

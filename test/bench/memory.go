@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"time"
+
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+func memoryBenchmark(flags *flag.FlagSet) func(context.Context) error {
+	nodes := flags.Int("nodes", 5000, "Nodes in the cluster, of 10 pods each.")
+	return func(ctx context.Context) error {
+		r, err := rig.Start(ctx, sandbox.Options{})
+		if err != nil {
+			return err
+		}
+		defer r.Stop()
+		s := &stage{Rig: r}
+		rows := []string{"THE CONTROLLER\tPEAK MEMORY\tTIME\tITS CPU TIME"}
+		// Each has a new controller, whose peak includes its start.
+		weigh := func(name string, work func() error) {
+			if err == nil {
+				var row string
+				row, err = s.weigh(ctx, work)
+				rows = append(rows, name+"\t"+row)
+				progress("%s: %s", name, row)
+			}
+		}
+		idle := func() error { time.Sleep(5 * time.Second); return nil }
+		weigh("in an empty cluster", idle)
+		if err == nil {
+			progress("filling %d nodes", *nodes)
+			err = s.fill(ctx, *nodes, podsOnEachNode, 0)
+		}
+		weigh("draining one node", func() error {
+			if err := s.drainByOperation(ctx, fleetNode(0)); err != nil {
+				return err
+			}
+			return s.returnByOperation(ctx, fleetNode(0))
+		})
+		weigh(fmt.Sprintf("draining all %d by one request", *nodes), func() error { return s.runRequest(ctx, drainFleet(50)) })
+		weigh("starting with all of that history", idle)
+		printTable(rows...)
+		return err
+	}
+}
+
+func (s *stage) weigh(ctx context.Context, work func() error) (row string, err error) {
+	controller, err := s.StartController(ctx, nil)
+	if err != nil {
+		return "", err
+	}
+	defer controller.Kill()
+	start := time.Now()
+	if err := work(); err != nil {
+		return "", err
+	}
+	peak, err := peakMemory(controller.PID())
+	if err != nil {
+		return "", err
+	}
+	used, err := cpuTime(controller.PID())
+	return fmt.Sprintf("%s\t%.1f s\t%.1f s", peak, time.Since(start).Seconds(), used.Seconds()), err
+}
