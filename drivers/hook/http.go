@@ -15,13 +15,21 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/outbound"
 )
 
-const maxBody = 64 << 10
+const (
+	maxBody     = 64 << 10
+	callTimeout = 10 * time.Second
+)
+
+// TLSFiles are read at every call, so that rotated ones are picked up.
+type TLSFiles = outbound.TLSFiles
 
 // HTTP calls nodes.
 type HTTP struct {
@@ -44,7 +52,7 @@ func (h *HTTP) Call(ctx context.Context, node *corev1.Node, hook *v1alpha1.HTTPH
 	request.Header.Set("Idempotency-Key", key)
 	call := request.Method + " " + target.Scheme + "://" + target.Host + target.EscapedPath()
 
-	reply, err := send(request, h.TLS, nil)
+	reply, err := outbound.Send(request, h.TLS, nil)
 	if err != nil {
 		return fmt.Errorf("%s: %w", call, err)
 	}
@@ -98,7 +106,7 @@ func judge(reply *http.Response, hook *v1alpha1.HTTPHook) error {
 	accepted := slices.Contains(hook.AcceptedCodes, int32(reply.StatusCode)) ||
 		(len(hook.AcceptedCodes) == 0 && reply.StatusCode/100 == 2)
 	if !accepted {
-		return unexpectedStatus(reply.StatusCode)
+		return outbound.UnexpectedStatus(reply.StatusCode)
 	}
 	if hook.BodyPattern == "" {
 		return nil
@@ -110,7 +118,7 @@ func judge(reply *http.Response, hook *v1alpha1.HTTPHook) error {
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxBody+1))
 	switch {
 	case err != nil:
-		return describe(err)
+		return outbound.Describe(err)
 	case len(body) > maxBody:
 		return errors.New("the reply is larger than 64 KiB")
 	case !pattern.Match(body):

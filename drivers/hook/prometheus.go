@@ -8,8 +8,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
+
+	"github.com/nodeops-dev/nodeops/internal/outbound"
 )
 
 const maxQueryReply = 4 << 20
@@ -39,7 +40,7 @@ func (p *Prometheus) Series(ctx context.Context, query string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	reply, err := send(request, p.TLS, http.ProxyFromEnvironment)
+	reply, err := outbound.Send(request, p.TLS, http.ProxyFromEnvironment)
 	if err != nil {
 		return 0, fmt.Errorf("query Prometheus: %w", err)
 	}
@@ -59,11 +60,11 @@ func (p *Prometheus) request(ctx context.Context, query string) (*http.Request, 
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	if p.TokenFile != "" {
-		token, err := os.ReadFile(p.TokenFile)
+		token, err := outbound.ReadSecret(p.TokenFile)
 		if err != nil {
 			return nil, fmt.Errorf("read Prometheus's token: %w", err)
 		}
-		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	return request, nil
 }
@@ -71,7 +72,7 @@ func (p *Prometheus) request(ctx context.Context, query string) (*http.Request, 
 func countSeries(reply *http.Response) (int, error) {
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxQueryReply+1))
 	if err != nil {
-		return 0, describe(err)
+		return 0, outbound.Describe(err)
 	}
 	var answer struct {
 		Status    string   `json:"status"`
@@ -87,7 +88,7 @@ func countSeries(reply *http.Response) (int, error) {
 	case answer.ErrorType == "bad_data", answer.Data.ResultType == "scalar", answer.Data.ResultType == "string":
 		return 0, ErrBadQuery
 	case reply.StatusCode != http.StatusOK:
-		return 0, unexpectedStatus(reply.StatusCode)
+		return 0, outbound.UnexpectedStatus(reply.StatusCode)
 	case len(body) > maxQueryReply:
 		return 0, errors.New("the reply is larger than 4 MiB")
 	// Only a well-formed answer may pass for an empty one.

@@ -3,19 +3,16 @@ package webhook
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
+
+	"github.com/nodeops-dev/nodeops/internal/outbound"
 )
 
 const maxReply = 64 << 10
@@ -30,7 +27,6 @@ type client struct {
 	endpoint *url.URL
 
 	mu        sync.Mutex
-	ca        []byte
 	transport *http.Transport
 }
 
@@ -110,16 +106,9 @@ func (c *client) request(ctx context.Context, method string, query url.Values, b
 }
 
 func (c *client) token() (string, error) {
-	if c.tokenFile == "" {
-		return "", nil
-	}
-	content, err := os.ReadFile(c.tokenFile)
+	token, err := outbound.ReadSecret(c.tokenFile)
 	if err != nil {
 		return "", fmt.Errorf("read --provider-token-file: %w", err)
-	}
-	token := strings.TrimSpace(string(content))
-	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
-		return "", fmt.Errorf("--provider-token-file %s must hold one line", c.tokenFile)
 	}
 	return token, nil
 }
@@ -127,29 +116,19 @@ func (c *client) token() (string, error) {
 // currentTransport starts over when the CA file has changed, so that no
 // connection outlives the trust that it was made under.
 func (c *client) currentTransport() (*http.Transport, error) {
-	var ca []byte
-	if c.caFile != "" {
-		var err error
-		if ca, err = os.ReadFile(c.caFile); err != nil {
-			return nil, fmt.Errorf("read --provider-ca-file: %w", err)
-		}
+	config, err := outbound.TLSFiles{CA: c.caFile}.Config()
+	if err != nil {
+		return nil, fmt.Errorf("read --provider-ca-file: %w", err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.transport != nil && bytes.Equal(ca, c.ca) {
+	if c.transport != nil && config.RootCAs.Equal(c.transport.TLSClientConfig.RootCAs) {
 		return c.transport, nil
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if c.caFile != "" {
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(ca) {
-			return nil, fmt.Errorf("--provider-ca-file %s holds no PEM certificate", c.caFile)
-		}
 	}
 	if c.transport != nil {
 		c.transport.CloseIdleConnections()
 	}
-	c.ca, c.transport = ca, &http.Transport{
+	c.transport = &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
 		TLSClientConfig:        config,
 		TLSHandshakeTimeout:    c.timeout,
