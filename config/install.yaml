@@ -3564,6 +3564,16 @@ rules:
   - update
 - apiGroups:
   - ""
+  resourceNames:
+  - nodeops-notified-slack
+  - nodeops-notified-webhook
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - update
+- apiGroups:
+  - ""
   resources:
   - events
   verbs:

@@ -24,6 +24,7 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/admission"
 	"github.com/nodeops-dev/nodeops/internal/index"
 	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/notify"
 	"github.com/nodeops-dev/nodeops/metrics"
 	"github.com/nodeops-dev/nodeops/phases"
 	"github.com/nodeops-dev/nodeops/phases/request"
@@ -51,6 +52,7 @@ type Options struct {
 	HTTP       phases.HTTP
 	Prometheus phases.Prometheus
 	Metrics    *metrics.Metrics
+	Notify     notify.Options
 }
 
 // NewManager returns a manager that runs every controller. It sets the scheme
@@ -136,6 +138,9 @@ func SetUp(ctx context.Context, manager ctrl.Manager, connection Connection, opt
 		return err
 	}
 	if err := setUpDatabases(ctx, manager, env, connection, options.Databases, operationWaker.wake); err != nil {
+		return err
+	}
+	if err := setUpNotifications(manager, env, options, admitter.awaitFirstDecision); err != nil {
 		return err
 	}
 	return admitter.watch(manager)

@@ -27,6 +27,7 @@ type Metrics struct {
 	phaseDuration *prometheus.HistogramVec
 	finished      *prometheus.CounterVec
 	evictions     *prometheus.CounterVec
+	notifications *prometheus.CounterVec
 	gauges        atomic.Pointer[gauges]
 }
 
@@ -46,6 +47,10 @@ func New() *Metrics {
 			Name: "nodeops_evictions_total",
 			Help: "Calls to the eviction API, by its reply: accepted, gone, conflict, budget, multiple_budgets, throttled, namespace_terminating, denied or error.",
 		}, []string{"result"}),
+		notifications: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "nodeops_notifications_total",
+			Help: "Tries at sending a notification, by result: sent, throttled, failed (and to be tried again) or dropped.",
+		}, []string{"receiver", "result"}),
 	}
 }
 
@@ -79,11 +84,17 @@ func (m *Metrics) Finished(op *v1alpha1.NodeOperation) {
 // Evicted counts a call to the eviction API.
 func (m *Metrics) Evicted(result string) { m.evictions.WithLabelValues(result).Inc() }
 
+// Notified counts tries at sending a notification.
+func (m *Metrics) Notified(receiver, result string, tries int) {
+	m.notifications.WithLabelValues(receiver, result).Add(float64(tries))
+}
+
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 	m.phaseDuration.Describe(descs)
 	m.finished.Describe(descs)
 	m.evictions.Describe(descs)
+	m.notifications.Describe(descs)
 	for _, desc := range gaugeDescs {
 		descs <- desc
 	}
@@ -94,6 +105,7 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	m.phaseDuration.Collect(out)
 	m.finished.Collect(out)
 	m.evictions.Collect(out)
+	m.notifications.Collect(out)
 	if g := m.gauges.Load(); g != nil {
 		g.collect(out)
 	}

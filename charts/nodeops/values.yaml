@@ -14,6 +14,19 @@ env: []
 volumes: []
 volumeMounts: []
 
+# See docs/notifications.md. Each Secret is yours to create, in the release's namespace.
+notifications:
+  clusterName: ""
+  slack:
+    channel: ""
+    tokenSecret: {} # {name: slack, key: token}
+  webhook:
+    # One of url and urlSecret.
+    url: ""
+    urlSecret: {}
+    tokenSecret: {}
+    caSecret: {}
+
 serviceAccount:
   annotations: {} # {eks.amazonaws.com/role-arn: ...}
 podLabels: {}

@@ -22,6 +22,7 @@ import (
 	"github.com/nodeops-dev/nodeops/controllers"
 	"github.com/nodeops-dev/nodeops/drivers/database"
 	"github.com/nodeops-dev/nodeops/drivers/hook"
+	"github.com/nodeops-dev/nodeops/internal/notify"
 	"github.com/nodeops-dev/nodeops/metrics"
 )
 
@@ -44,6 +45,8 @@ type settings struct {
 	http          hook.HTTP
 	prometheus    hook.Prometheus
 	prometheusURL string
+
+	notify func() (notify.Options, error)
 
 	zap zap.Options
 }
@@ -68,6 +71,7 @@ func newSettings(flags *flag.FlagSet) *settings {
 	flags.StringVar(&s.prometheusURL, "prometheus-url", "", "Base URL of the Prometheus that prometheus hooks query.")
 	flags.StringVar(&s.prometheus.TokenFile, "prometheus-token-file", "", "File with the bearer token for --prometheus-url. It is read for every call.")
 	flags.StringVar(&s.prometheus.TLS.CA, "prometheus-ca-file", "", "PEM file with the CAs that --prometheus-url is verified against, in place of the system's.")
+	s.notify = notify.Flags(flags)
 	s.zap.BindFlags(flags)
 	return s
 }
@@ -106,6 +110,10 @@ func (s *settings) controllerOptions(ctx context.Context, config *rest.Config) (
 		}
 		s.prometheus.URL = parsed
 	}
+	notifications, err := s.notify()
+	if err != nil {
+		return controllers.Options{}, err
+	}
 	provider, err := s.providers[s.provider](ctx, config)
 	if err != nil {
 		return controllers.Options{}, fmt.Errorf("--provider=%s: %w", s.provider, err)
@@ -114,6 +122,7 @@ func (s *settings) controllerOptions(ctx context.Context, config *rest.Config) (
 		Namespace: s.namespace, PodName: podName(),
 		MaxActiveOperations: s.maxActive, MaxUnavailable: s.maxUnavailable,
 		Provider: provider, Databases: s.databases, HTTP: &s.http, Prometheus: &s.prometheus, Metrics: metrics.New(),
+		Notify: notifications,
 	}, nil
 }
 

@@ -93,6 +93,15 @@ groups:
       description: Operations on its members, and on their nodes, wait. kubectl get databaseclusters -A -o wide names the member.
       runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/databases.md#nodeopsdatabaseunhealthy
 
+  - alert: NodeopsNotificationsLost
+    expr: sum by (cluster, namespace, receiver) (increase(nodeops_notifications_total{result="dropped"}[30m])) > 0
+    labels:
+      severity: warning
+    annotations:
+      summary: Notifications to {{ $labels.receiver }} have been dropped
+      description: Operations are not affected, but news of them is missing. The leader's log has the cause.
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/notifications.md#nodeopsnotificationslost
+
   # A controller whose cache has not synced exports no gauges, and so counts as absent.
   - alert: NodeopsControllerAbsent
     expr: absent(nodeops_operations)

@@ -1,4 +1,33 @@
 {{- $selector := dict "app.kubernetes.io/name" "nodeops" "app.kubernetes.io/component" "controller" -}}
+{{- $args := list -}}
+{{- $volumes := .Values.volumes | default list -}}
+{{- $mounts := .Values.volumeMounts | default list -}}
+{{- with .Values.notifications -}}
+  {{- $slack := .slack | default dict -}}
+  {{- $webhook := .webhook | default dict -}}
+  {{- if ne (empty $slack.channel) (empty $slack.tokenSecret) -}}
+    {{- fail "notifications.slack needs both channel and tokenSecret" -}}
+  {{- end -}}
+  {{- if and (or $webhook.url $webhook.urlSecret $webhook.tokenSecret $webhook.caSecret) (eq (empty $webhook.url) (empty $webhook.urlSecret)) -}}
+    {{- fail "notifications.webhook needs exactly one of url and urlSecret" -}}
+  {{- end -}}
+  {{- range $flag, $value := dict "cluster-name" .clusterName "slack-channel" $slack.channel "webhook-url" $webhook.url -}}
+    {{- if $value -}}
+      {{- $args = append $args (printf "--notify-%s=%s" $flag $value) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $sources := list -}}
+  {{- range $file, $secret := dict "slack-token" $slack.tokenSecret "webhook-url" $webhook.urlSecret "webhook-token" $webhook.tokenSecret "webhook-ca" $webhook.caSecret -}}
+    {{- if $secret -}}
+      {{- $args = append $args (printf "--notify-%s-file=/etc/nodeops/notifications/%s" $file $file) -}}
+      {{- $sources = append $sources (dict "secret" (dict "name" $secret.name "items" (list (dict "key" $secret.key "path" $file)))) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if $sources -}}
+    {{- $volumes = append $volumes (dict "name" "notifications" "projected" (dict "sources" $sources)) -}}
+    {{- $mounts = append $mounts (dict "name" "notifications" "mountPath" "/etc/nodeops/notifications" "readOnly" true) -}}
+  {{- end -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -44,7 +73,7 @@ spec:
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
-      {{- with .Values.volumes }}
+      {{- with $volumes }}
       volumes: {{- toYaml . | nindent 6 }}
       {{- end }}
       containers:
@@ -55,6 +84,7 @@ spec:
         {{- end }}
         args:
         - --namespace=$(POD_NAMESPACE)
+        {{- with $args }}{{ toYaml . | nindent 8 }}{{ end }}
         {{- with .Values.args }}{{ toYaml . | nindent 8 }}{{ end }}
         env:
         - name: POD_NAME
@@ -62,7 +92,7 @@ spec:
         - name: POD_NAMESPACE
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
         {{- with .Values.env }}{{ toYaml . | nindent 8 }}{{ end }}
-        {{- with .Values.volumeMounts }}
+        {{- with $mounts }}
         volumeMounts: {{- toYaml . | nindent 8 }}
         {{- end }}
         ports:

@@ -81,6 +81,7 @@ func typesOf(collector *metrics.Metrics) (map[string]string, error) {
 	collector.PhaseEnded(v1alpha1.Drain, v1alpha1.PhaseDraining, 0)
 	collector.Finished(&v1alpha1.NodeOperation{})
 	collector.Evicted("")
+	collector.Notified("", "", 0)
 	registry := prometheus.NewRegistry()
 	if err := registry.Register(collector); err != nil {
 		return nil, err

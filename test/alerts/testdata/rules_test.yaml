@@ -168,6 +168,23 @@ tests:
         runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsnoleader
   - {alertname: NodeopsNoLeader, eval_time: 16m}
 
+- name: a dropped notification alerts for half an hour, and a retried one never
+  input_series:
+  - {series: 'nodeops_notifications_total{pod="a",receiver="slack",result="dropped"}', values: 0x4 1x40}
+  - {series: 'nodeops_notifications_total{pod="b",receiver="slack",result="dropped"}', values: 0x45}
+  - {series: 'nodeops_notifications_total{pod="a",receiver="webhook",result="failed"}', values: 0+1x45}
+  alert_rule_test:
+  - {alertname: NodeopsNotificationsLost, eval_time: 4m}
+  - alertname: NodeopsNotificationsLost
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: warning, receiver: slack}
+      exp_annotations:
+        summary: Notifications to slack have been dropped
+        description: Operations are not affected, but news of them is missing. The leader's log has the cause.
+        runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/notifications.md#nodeopsnotificationslost
+  - {alertname: NodeopsNotificationsLost, eval_time: 40m}
+
 - name: a database stays unhealthy, for one reason and then another
   input_series:
   - {series: 'nodeops_database_healthy{database="shop/orders",reason="MemberNotReady"}', values: 0x9 stale}

@@ -1,0 +1,168 @@
+package notify
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/nodeops-dev/nodeops/internal/outbound"
+	"github.com/nodeops-dev/nodeops/internal/text"
+)
+
+// maxSection is the most that Slack takes in one section.
+const maxSection = 3000
+
+var (
+	slackChannel   = regexp.MustCompile(`^#?[^\s#\pC]{1,80}$`)
+	slackTimestamp = regexp.MustCompile(`^[0-9]{1,20}\.[0-9]{1,10}$`)
+	// slackCode fits every documented error, and no token.
+	slackCode = regexp.MustCompile(`^[a-z_]{1,64}$`)
+	// Mentions and links are written between angle brackets.
+	slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+
+	errThreadClosed = errors.New("the thread takes no replies")
+)
+
+// slack posts with chat.postMessage, since an incoming webhook does not say what it posted, and so has no threads.
+type slack struct {
+	api, channel, tokenFile string
+}
+
+func (*slack) Name() string { return "slack" }
+
+// Pace is Slack's documented limit for one channel.
+func (*slack) Pace() time.Duration { return time.Second }
+
+// Send takes and returns a thread as "TIMESTAMP CHANNEL", so that it lapses when the flag names another channel.
+func (s *slack) Send(ctx context.Context, notice Notice, thread string) (string, error) {
+	parent, channel, _ := strings.Cut(thread, " ")
+	if channel == s.channel && slackTimestamp.MatchString(parent) {
+		if _, err := s.post(ctx, notice, parent); !errors.Is(err, errThreadClosed) {
+			return thread, err
+		}
+	}
+	timestamp, err := s.post(ctx, notice, "")
+	if err != nil {
+		return "", err
+	}
+	return timestamp + " " + s.channel, nil
+}
+
+func (s *slack) post(ctx context.Context, notice Notice, parent string) (timestamp string, err error) {
+	c, err := s.prepare()
+	if err != nil {
+		return "", err
+	}
+	c.key = notice.ID
+	body, err := c.post(ctx, slackMessageOf(notice, s.channel, parent))
+	if err != nil {
+		return "", err
+	}
+	return readSlackReply(body)
+}
+
+// prepare reads the token anew.
+func (s *slack) prepare() (c call, err error) {
+	base, err := parseURL(s.api)
+	if err != nil {
+		return call{}, fmt.Errorf("--notify-slack-api-url %w", err)
+	}
+	c.url = base.JoinPath("chat.postMessage")
+	if c.token, err = outbound.ReadSecret(s.tokenFile); err != nil {
+		return call{}, fmt.Errorf("read --notify-slack-token-file: %w", err)
+	}
+	if strings.Contains(c.token, "://") {
+		return call{}, errors.New("--notify-slack-token-file must hold a bot token, not the URL of an incoming webhook")
+	}
+	return c, nil
+}
+
+func (s *slack) check() error {
+	switch {
+	case s.channel == "" || s.tokenFile == "":
+		return errors.New("--notify-slack-channel and --notify-slack-token-file go together")
+	case !slackChannel.MatchString(s.channel):
+		return errors.New("--notify-slack-channel must be a channel's ID or name")
+	}
+	_, err := s.prepare()
+	return err
+}
+
+// slackMessage leaves no switch of Slack's formatting to its default.
+type slackMessage struct {
+	Channel   string `json:"channel"`
+	Parent    string `json:"thread_ts,omitempty"`
+	Broadcast bool   `json:"reply_broadcast,omitempty"`
+	// Text shows in push notifications, and Blocks in the channel.
+	Text        string         `json:"text"`
+	Blocks      []slackSection `json:"blocks"`
+	Markup      bool           `json:"mrkdwn"`
+	Parse       string         `json:"parse"`
+	LinkNames   bool           `json:"link_names"`
+	UnfurlLinks bool           `json:"unfurl_links"`
+	UnfurlMedia bool           `json:"unfurl_media"`
+}
+
+type slackSection struct {
+	Type string    `json:"type"`
+	Text slackText `json:"text"`
+}
+
+type slackText struct {
+	Type  string `json:"type"`
+	Text  string `json:"text"`
+	Emoji bool   `json:"emoji"`
+}
+
+func slackMessageOf(notice Notice, channel, parent string) slackMessage {
+	message := slackMessage{
+		Channel: channel, Parent: parent, Text: slackLine(notice.Summary), Parse: "none",
+		// Nobody reads a thread that they have not joined.
+		Broadcast: parent != "" && notice.Event.needsPerson(notice.Status),
+	}
+	for _, line := range append([]string{notice.Summary}, notice.details()...) {
+		message.Blocks = append(message.Blocks, slackSection{"section", slackText{Type: "plain_text", Text: slackLine(line)}})
+	}
+	return message
+}
+
+// slackLine cuts before it escapes, so that no entity is cut in half.
+func slackLine(s string) string {
+	if escaped := slackEscaper.Replace(text.Line(s, maxSection)); len(escaped) <= maxSection {
+		return escaped
+	}
+	return slackEscaper.Replace(text.Line(s, maxSection/len("&amp;")))
+}
+
+// readSlackReply reads the body of a 200, which is how Slack sends most failures too.
+func readSlackReply(body []byte) (timestamp string, err error) {
+	var reply struct {
+		OK        bool   `json:"ok"`
+		Error     string `json:"error"`
+		Timestamp string `json:"ts"`
+	}
+	err = json.Unmarshal(body, &reply)
+	switch {
+	case err == nil && reply.OK && slackTimestamp.MatchString(reply.Timestamp):
+		return reply.Timestamp, nil
+	case err == nil && reply.OK:
+		// It may have been posted, and would be again at every try.
+		return "", refusal{errors.New("the reply has no ts")}
+	case err != nil || !slackCode.MatchString(reply.Error):
+		return "", errors.New("the reply is not one of Slack's")
+	}
+	err = fmt.Errorf("the reply is ok: false, with the error %s", reply.Error)
+	switch reply.Error {
+	case "ratelimited", "rate_limited":
+		return "", throttle{}
+	case "internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org", "org_login_required", "token_expired":
+		return "", err
+	case "cannot_reply_to_message", "thread_not_found", "invalid_thread_ts", "restricted_action_thread_locked", "restricted_action_non_threadable_channel":
+		return "", refusal{fmt.Errorf("%w: %w", errThreadClosed, err)}
+	}
+	return "", refusal{err}
+}
