@@ -21,6 +21,7 @@ import (
 	"github.com/nodeops-dev/nodeops/drivers/job"
 	"github.com/nodeops-dev/nodeops/drivers/machine"
 	"github.com/nodeops-dev/nodeops/drivers/podwatch"
+	"github.com/nodeops-dev/nodeops/drivers/surgewatch"
 	"github.com/nodeops-dev/nodeops/internal/admission"
 	"github.com/nodeops-dev/nodeops/internal/index"
 	"github.com/nodeops-dev/nodeops/internal/marks"
@@ -99,6 +100,7 @@ func SetUp(ctx context.Context, manager ctrl.Manager, connection Connection, opt
 	}
 	operationWaker, requestWaker := &waker{}, &waker{}
 	pods := podwatch.New(ctx, connection.Pods, operationWaker.wake)
+	replicas := surgewatch.New(ctx, connection.Pods, operationWaker.wake)
 	evictor := &eviction.Evictor{
 		Post: connection.Evict, Clock: env.clock,
 		Parallelism: evictionParallelism, Observe: func(result eviction.Result) { options.Metrics.Evicted(string(result)) },
@@ -108,7 +110,7 @@ func SetUp(ctx context.Context, manager ctrl.Manager, connection Connection, opt
 
 	tables, err := phases.NewTables(phases.Deps{
 		Cache: env.cache, Live: env.live, Controller: env.controller,
-		Admitter: admitter, Pods: pods, Evictor: evictor,
+		Admitter: admitter, Pods: pods, Replicas: replicas, Evictor: evictor,
 		Jobs:     &job.Runner{Client: env.live, Namespace: options.Namespace},
 		Provider: options.Provider, Databases: options.Databases, HTTP: options.HTTP, Prometheus: options.Prometheus,
 		ServerVersion: connection.ServerVersion,
@@ -124,6 +126,7 @@ func SetUp(ctx context.Context, manager ctrl.Manager, connection Connection, opt
 
 	operations := &operationReconciler{environment: env, tables: tables, metrics: options.Metrics, release: func(name string) {
 		pods.Forget(name)
+		replicas.Forget(name)
 		evictor.Forget(name)
 	}}
 	requests := &requestReconciler{environment: env, table: requestTable, admitter: admitter}

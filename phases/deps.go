@@ -32,6 +32,7 @@ type Deps struct {
 
 	Admitter   Admitter
 	Pods       Pods
+	Replicas   Replicas
 	Evictor    Evictor
 	Provider   machine.Provider
 	Databases  []database.Driver
@@ -57,6 +58,13 @@ type Pods interface {
 	Watched(ctx context.Context, operation, node string) ([]*corev1.Pod, error)
 	// Fresh never lags, and is costly.
 	Fresh(ctx context.Context, node string) ([]*corev1.Pod, error)
+}
+
+// Replicas gives the pods of a Deployment that is in a surge, which callers must not change.
+type Replicas interface {
+	// Watched may lag, or be empty. It has the operation woken whenever its answer changes, until Forget.
+	Watched(operation, namespace, selector string) []*corev1.Pod
+	Forget(operation string)
 }
 
 // Evictor asks for pods to be evicted, and gives an answer for each.

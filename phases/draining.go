@@ -42,6 +42,9 @@ func (h *handlers) whileEmpty(step evacuationStep) evacuationStep {
 		if len(stock.leaving) > 0 {
 			return h.evict(ctx, op, stock)
 		}
+		if wait, ended := h.endSurges(ctx, op); !ended {
+			return wait, nil
+		}
 		return step(ctx, op, node)
 	}
 }
@@ -73,10 +76,27 @@ func (h *handlers) evict(ctx context.Context, op *Operation, stock *stock) (fsm.
 	if err != nil {
 		return fsm.Outcome{}, err
 	}
-	turn := stock.turn()
+	h.putBackStaying(ctx, op, stock)
+	due, blockers := h.sortOut(ctx, op, stock)
+	if stock.unsaved {
+		return fsm.Checkpoint(), nil
+	}
+	candidates := make([]eviction.Candidate, len(due))
+	for i, verdict := range due {
+		// A pod that goes unreplaced for being unready must not have become Ready meanwhile.
+		asSeen := verdict.Surge && !drain.Ready(verdict.Pod)
+		candidates[i] = eviction.Candidate{Pod: verdict.Pod, Budgets: budgets.Of(verdict.Pod), AsSeen: asSeen}
+	}
+	for i, answer := range h.Evictor.Evict(ctx, op.Name, candidates, op.drainSpec().GracePeriodSeconds) {
+		blockers = append(blockers, op.withObstacle(explain(candidates[i], answer)))
+		stock.wakeBy(op, answer.RetryAt)
+	}
+	return stock.wait(op, blockers), nil
+}
 
-	var blockers []v1alpha1.Blocker
-	var candidates []eviction.Candidate
+// sortOut returns the pods that are to be evicted now, and what keeps each of the others.
+func (h *handlers) sortOut(ctx context.Context, op *Operation, stock *stock) (due []drain.Verdict, blockers []v1alpha1.Blocker) {
+	turn, surges := stock.turn(), h.newSurgePass(op, stock)
 	for _, verdict := range stock.leaving {
 		pod := verdict.Pod
 		switch {
@@ -91,15 +111,17 @@ func (h *handlers) evict(ctx context.Context, op *Operation, stock *stock) (fsm.
 		case fsm.Overdue(ctx):
 			// The phase is about to time out and roll back, so an eviction now would be for nothing.
 			blockers = append(blockers, op.lastWordOn(pod))
+		case !verdict.Surge:
+			due = append(due, verdict)
 		default:
-			candidates = append(candidates, eviction.Candidate{Pod: pod, Budgets: budgets.Of(pod)})
+			if held := surges.hold(ctx, verdict); held != nil {
+				blockers = append(blockers, *held)
+			} else {
+				due = append(due, verdict)
+			}
 		}
 	}
-	for i, answer := range h.Evictor.Evict(ctx, op.Name, candidates, op.drainSpec().GracePeriodSeconds) {
-		blockers = append(blockers, explain(candidates[i], answer))
-		stock.wakeBy(op, answer.RetryAt)
-	}
-	return stock.wait(op, blockers), nil
+	return due, blockers
 }
 
 func explain(candidate eviction.Candidate, answer eviction.Answer) v1alpha1.Blocker {

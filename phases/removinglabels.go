@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,20 +22,25 @@ func (h *handlers) removeLabels(ctx context.Context, op *Operation, node *corev1
 	if err != nil || stock.unsaved {
 		return fsm.Checkpoint(), err
 	}
+	return doneUnless(h.takeLabels(ctx, op, slices.DeleteFunc(slices.Clone(stock.leaving), func(v drain.Verdict) bool {
+		// A pod that surges has to serve until it has been replaced, and loses its labels only then.
+		return v.Action != drain.Evict || v.Controller || v.Surge
+	})))
+}
+
+func (h *handlers) takeLabels(ctx context.Context, op *Operation, leaving []drain.Verdict) error {
 	// A budget that the cache has missed would lose its hold on the pod for good.
-	budgets, err := drain.ReadBudgets(ctx, h.Live, stock.leaving)
+	budgets, err := drain.ReadBudgets(ctx, h.Live, leaving)
 	if err != nil {
-		return fsm.Outcome{}, err
+		return err
 	}
 	var errs []error
-	for _, verdict := range stock.leaving {
-		if verdict.Action == drain.Evict && !verdict.Controller {
-			errs = append(errs, h.editPod(ctx, verdict.Pod, func(pod *corev1.Pod) bool {
-				return drain.RemoveLabels(pod, op.UID, op.drainSpec().RemoveLabels, budgets.Of(pod))
-			}))
-		}
+	for _, verdict := range leaving {
+		errs = append(errs, h.editPod(ctx, verdict.Pod, func(pod *corev1.Pod) bool {
+			return drain.RemoveLabels(pod, op.UID, op.drainSpec().RemoveLabels, budgets.Of(pod))
+		}))
 	}
-	return doneUnless(errors.Join(errs...))
+	return errors.Join(errs...)
 }
 
 func (h *handlers) restoreLabels(ctx context.Context, op *Operation) undone {
@@ -66,7 +72,10 @@ func (h *handlers) editPod(ctx context.Context, pod *corev1.Pod, change func(*co
 	if pod.DeletionTimestamp != nil || !change(changed) {
 		return nil
 	}
-	err := h.Live.Patch(ctx, changed, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{}))
+	// A base without the UID puts that in the patch, as a precondition.
+	base := *pod
+	base.UID = ""
+	err := h.Live.Patch(ctx, changed, client.MergeFromWithOptions(&base, client.MergeFromWithOptimisticLock{}))
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("patch pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}

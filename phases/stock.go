@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
@@ -20,8 +20,9 @@ import (
 
 // The schema's bounds on a drain's record. Nothing bounds what a pod says of its owner.
 const (
-	maxNoted = 1024
-	maxName  = 253
+	maxNoted    = 1024
+	maxName     = 253
+	maxUnsurged = 32
 )
 
 // stock is the pods that have yet to leave a node.
@@ -96,6 +97,9 @@ func (h *handlers) takeStock(ctx context.Context, op *Operation, node *corev1.No
 			continue
 		}
 		s.noteDisplaced(op, pod)
+		if verdict.Surge {
+			s.unsaved = addOnce(&op.Drain.SurgingIn, v1alpha1.NamespaceName(pod.Namespace)) || s.unsaved
+		}
 		s.leaving = append(s.leaving, verdict)
 	}
 	remaining := int32(len(s.leaving))
@@ -117,7 +121,7 @@ func (h *handlers) fencedOff(op *Operation, s *stock, pod *corev1.Pod) bool {
 
 // noteDisplaced records the pod's workload, which could not be learnt once the pod is gone.
 func (s *stock) noteDisplaced(op *Operation, pod *corev1.Pod) {
-	owner := metav1.GetControllerOfNoCopy(pod)
+	owner := drain.ControllerOf(pod)
 	if !op.drainSpec().AwaitWorkloads || owner == nil || len(owner.Name) > maxName {
 		return
 	}
@@ -153,8 +157,11 @@ func (s *stock) turn() int32 {
 }
 
 // emptied ends a phase that has no pod left to wait for. A pod that lost its
-// labels and then stayed after all, under a new rule, gets them back.
+// labels or its owner and then stayed after all, under a new rule, gets them back.
 func (h *handlers) emptied(ctx context.Context, op *Operation, s *stock) (fsm.Outcome, error) {
+	if wait, ended := h.endSurges(ctx, op); !ended {
+		return wait, nil
+	}
 	for _, pod := range s.pods {
 		if err := h.restorePod(ctx, op, pod); err != nil {
 			return fsm.Outcome{}, err
@@ -166,9 +173,22 @@ func (h *handlers) emptied(ctx context.Context, op *Operation, s *stock) (fsm.Ou
 }
 
 // remark is what is worth telling of a drain that went well.
-func (op *Operation) remark() fsm.Report {
-	if op.Drain == nil || len(op.Drain.Returned) == 0 {
-		return fsm.Report{}
+func (op *Operation) remark() (remark fsm.Report) {
+	if op.Drain == nil {
+		return remark
 	}
-	return report(v1alpha1.ReasonPodReturned, "came back past the cordon, and left there: %s", text.Some(op.Drain.Returned, 3))
+	var told []string
+	if unsurged := op.Drain.Unsurged; len(unsurged) > 0 {
+		remark.Reason = string(v1alpha1.ReasonNotSurged)
+		told = append(told, fmt.Sprintf("%s could not surge: %s", unsurged[0].Pod, unsurged[0].Message))
+		if len(unsurged) > 1 {
+			told = append(told, "status.drain.unsurged has more")
+		}
+	}
+	if returned := op.Drain.Returned; len(returned) > 0 {
+		remark.Reason = string(v1alpha1.ReasonPodReturned)
+		told = slices.Insert(told, 0, "came back past the cordon, and left there: "+text.Some(returned, 3))
+	}
+	remark.Message = strings.Join(told, "; ")
+	return remark
 }

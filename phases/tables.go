@@ -22,7 +22,7 @@ func (h *handlers) nodePlans() []plan {
 		validate: h.validate(h.pinTarget),
 		phases:   slices.Concat(h.evacuate(), h.keepingEmpty(h.awaitDatabases()), h.keepingEmpty(h.settle())),
 		finish:   h.holdDrained,
-		undo:     []undoStep{h.restoreLabels, h.restoreTarget},
+		undo:     []undoStep{h.undoSurges, h.restoreLabels, h.restoreTarget},
 	}, {
 		name: "Join", For: v1alpha1.Join,
 		validate: h.validate(h.pinTargetIfPresent, h.checkProvider),
@@ -34,24 +34,24 @@ func (h *handlers) nodePlans() []plan {
 		validate:  h.skipIfUpToDate(h.validate(h.pinTarget, h.checkNotLeaving, h.checkUpgrade)),
 		shortcuts: edges{upToDate: v1alpha1.PhaseSucceeded, recovered: v1alpha1.PhaseAwaitingReady},
 		phases:    slices.Concat(h.evacuate(), h.upgrade(), h.admit(), h.awaitDatabases(), h.settle()),
-		undo:      []undoStep{h.restoreLabels, h.restoreTarget},
+		undo:      []undoStep{h.undoSurges, h.restoreLabels, h.restoreTarget},
 	}, {
 		name: "Decommission", For: v1alpha1.Decommission,
 		validate: h.validate(h.pinTarget, h.checkRemovable, h.checkProvider),
 		phases:   slices.Concat(h.evacuate(), h.remove(), h.awaitDatabases(), h.settle()),
-		undo:     []undoStep{h.restoreLabels, h.restoreTarget, h.revertMachines},
+		undo:     []undoStep{h.undoSurges, h.restoreLabels, h.restoreTarget, h.revertMachines},
 	}, {
 		name: "Cycle", For: v1alpha1.Cycle, applies: surges,
 		validate: h.validate(h.pinTarget, h.checkNotLeaving, h.checkRemovable, h.checkProvider),
 		phases:   slices.Concat(h.provision(), h.admit(), h.settleReplacement(), h.evacuate(), h.remove(), h.awaitDatabases(), h.settle()),
 		finish:   h.unshieldReplacement,
-		undo:     []undoStep{h.restoreLabels, h.restoreTarget, h.revertMachines},
+		undo:     []undoStep{h.undoSurges, h.restoreLabels, h.restoreTarget, h.revertMachines},
 	}, {
 		name: "Cycle without surge", For: v1alpha1.Cycle,
 		validate: h.validate(h.pinTarget, h.checkNotLeaving, h.checkRemovable, h.checkProvider),
 		phases:   slices.Concat(h.evacuate(), h.remove(), h.provision(), h.admit(), h.awaitDatabases(), h.settle()),
 		finish:   h.unshieldReplacement,
-		undo:     []undoStep{h.restoreLabels, h.restoreTarget, h.revertMachines},
+		undo:     []undoStep{h.undoSurges, h.restoreLabels, h.restoreTarget, h.revertMachines},
 	}}
 }
 
@@ -76,7 +76,7 @@ func (h *handlers) evacuate() []row {
 		}, {
 			Phase: v1alpha1.PhaseDraining, Run: h.evacuating(h.drain),
 			Timeout: time.Hour, StuckAfter: 10 * time.Minute, Requeue: watched, Pausable: true,
-			Doc: "Evicts the pods in order, and waits until they are gone.",
+			Doc: "Evicts the pods in order, those under a Surge rule once they are replaced, and waits until they are gone.",
 		}, {
 			Phase: v1alpha1.PhaseForcing, Run: h.evacuating(h.force), When: wasForced,
 			Timeout: 20 * time.Minute, Requeue: watched, Pausable: true,

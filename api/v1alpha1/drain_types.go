@@ -78,7 +78,7 @@ const (
 // DrainRule chooses what happens to the pods that it matches. One with neither
 // namespaces nor selector matches every pod. No rule reaches a mirror pod, and
 // a rule reaches a DaemonSet's pod only if it has a selector.
-// +kubebuilder:validation:XValidation:rule="self.?order.orValue(0) == 0 || self.action == 'Evict'",message="order is only for pods that are evicted",fieldPath=".order"
+// +kubebuilder:validation:XValidation:rule="self.?order.orValue(0) == 0 || self.action in ['Evict', 'Surge']",message="order is only for pods that are evicted",fieldPath=".order"
 type DrainRule struct {
 	// namespaces limits the rule to pods in these namespaces.
 	// +optional
@@ -91,7 +91,9 @@ type DrainRule struct {
 	Selector *Selector `json:"selector,omitempty"`
 
 	// action is Evict, Wait (for the pod to end by itself, before any other is
-	// evicted) or Skip (leave it on the node).
+	// evicted), Skip (leave it on the node) or Surge (evict a Deployment's pod
+	// only once its replacement is Ready on another node). Surge lifts no
+	// protection, and a pod that cannot surge is treated as if no rule matched.
 	Action DrainAction `json:"action"`
 
 	// order ranks evictions: no pod is evicted until those of lower order are
@@ -103,7 +105,7 @@ type DrainRule struct {
 }
 
 // DrainAction is what a rule does with a pod.
-// +kubebuilder:validation:Enum=Evict;Wait;Skip
+// +kubebuilder:validation:Enum=Evict;Wait;Skip;Surge
 type DrainAction string
 
 // The actions of a rule.
@@ -111,4 +113,5 @@ const (
 	ActionEvict DrainAction = "Evict"
 	ActionWait  DrainAction = "Wait"
 	ActionSkip  DrainAction = "Skip"
+	ActionSurge DrainAction = "Surge"
 )

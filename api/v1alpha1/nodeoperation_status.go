@@ -315,6 +315,16 @@ type DrainRecord struct {
 	// +kubebuilder:validation:MaxItems=10
 	// +kubebuilder:validation:items:MaxLength=320
 	Returned []string `json:"returned,omitempty"`
+	// surgingIn are the namespaces in which a surge may have changed pods. Each is saved before the first change.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1024
+	SurgingIn []NamespaceName `json:"surgingIn,omitempty"`
+	// unsurged are the first pods that a Surge rule matched and that could not surge, and why.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Unsurged []UnsurgedPod `json:"unsurged,omitempty"`
 }
 
 // ToleratingPod is a pod whose successor may come back to a cordoned node.

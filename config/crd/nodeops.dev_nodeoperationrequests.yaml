@@ -391,11 +391,14 @@ spec:
                             action:
                               description: |-
                                 action is Evict, Wait (for the pod to end by itself, before any other is
-                                evicted) or Skip (leave it on the node).
+                                evicted), Skip (leave it on the node) or Surge (evict a Deployment's pod
+                                only once its replacement is Ready on another node). Surge lifts no
+                                protection, and a pod that cannot surge is treated as if no rule matched.
                               enum:
                               - Evict
                               - Wait
                               - Skip
+                              - Surge
                               type: string
                             namespaces:
                               description: namespaces limits the rule to pods in these
@@ -485,7 +488,8 @@ spec:
                           x-kubernetes-validations:
                           - fieldPath: .order
                             message: order is only for pods that are evicted
-                            rule: self.?order.orValue(0) == 0 || self.action == 'Evict'
+                            rule: self.?order.orValue(0) == 0 || self.action in ['Evict',
+                              'Surge']
                         maxItems: 64
                         type: array
                         x-kubernetes-list-type: atomic

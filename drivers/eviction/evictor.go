@@ -24,6 +24,8 @@ import (
 type Candidate struct {
 	Pod     *corev1.Pod
 	Budgets []drain.Budget
+	// AsSeen evicts the pod only if it has not changed since this copy.
+	AsSeen bool
 }
 
 // Evictor is shared by all operations, so that they take turns under a budget.
@@ -107,11 +109,15 @@ func (e *Evictor) answer(ctx context.Context, operation string, candidate Candid
 
 func (e *Evictor) ask(ctx context.Context, operation string, candidate Candidate, graceSeconds *int64) Answer {
 	pod := candidate.Pod
+	preconditions := metav1.NewUIDPreconditions(string(pod.UID))
+	if candidate.AsSeen {
+		preconditions.ResourceVersion = new(pod.ResourceVersion)
+	}
 	answer := interpret(e.Post(ctx, &policyv1.Eviction{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{
 			GracePeriodSeconds: graceSeconds,
-			Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
+			Preconditions:      preconditions,
 		},
 	}), e.Clock.Now())
 	if e.Observe != nil {

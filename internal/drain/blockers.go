@@ -26,6 +26,7 @@ var gravity = []v1alpha1.Reason{
 	v1alpha1.ReasonThrottled,
 	v1alpha1.ReasonRetrying,
 	v1alpha1.ReasonDisruptionBudget,
+	v1alpha1.ReasonSurging,
 	v1alpha1.ReasonPodTerminating,
 	v1alpha1.ReasonTimedOut,
 	v1alpha1.ReasonEvictionOrder,
@@ -70,7 +71,7 @@ func BudgetBlocker(pod *corev1.Pod, budgets []Budget) v1alpha1.Blocker {
 		message = fmt.Sprintf("budget %s cannot be computed: %s", budget.Key(), text.Line(budget.Fault(), 200))
 	case !budget.Current():
 		message = fmt.Sprintf("budget %s has changed, and its status has yet to follow", budget.Key())
-	case budget.Unsatisfiable():
+	case budget.Unsatisfiable() && !outgrown(pod, budget):
 		reason = v1alpha1.ReasonBudgetUnsatisfiable
 		message = fmt.Sprintf("budget %s can never be met: it needs %d healthy out of %s",
 			budget.Key(), budget.Status.DesiredHealthy, text.Count(budget.Status.ExpectedPods, "pod", "pods"))
@@ -91,6 +92,7 @@ func Foresee(leaving []Verdict, budgets Budgets) []v1alpha1.Blocker {
 		case verdict.Action != Evict:
 			blockers = append(blockers, verdict.Blocker())
 		case pod.Status.Phase == corev1.PodPending:
+		case len(selecting) == 1 && verdict.surgesPast(selecting[0]):
 		case len(selecting) > 1, len(selecting) == 1 && selecting[0].Unsatisfiable() && !freeToGo(pod, selecting[0]):
 			blockers = append(blockers, BudgetBlocker(pod, selecting))
 		}

@@ -4,6 +4,7 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -53,6 +54,8 @@ type Verdict struct {
 	Order  int32
 	// Reason goes with Wait and Block.
 	Reason v1alpha1.Reason
+	// Surge asks for a replacement before any eviction.
+	Surge bool
 	// Controller marks the pod that the controller itself runs in.
 	Controller bool
 }
@@ -111,21 +114,43 @@ func (p *Policy) judge(pod *corev1.Pod, now time.Time) Verdict {
 	if mirror || ignored || (job && pod.Namespace == p.controller.Namespace) {
 		return Verdict{Action: Stay}
 	}
-	owner := metav1.GetControllerOfNoCopy(pod)
+	owner := ControllerOf(pod)
 	daemon := owner != nil && owner.Kind == "DaemonSet"
-	removed, _ := RemovedFrom(pod)
-	// Rules see the labels that the drain has taken, or it would change its own mind.
-	podLabels := labels.Set(pod.Labels)
-	if len(removed.Labels) > 0 {
-		podLabels = labels.Merge(removed.Labels, pod.Labels)
-	}
+	podLabels := labelsBeforeDrain(pod)
 	for _, r := range p.rules {
-		if r.matches(pod.Namespace, podLabels, daemon) {
+		if !r.matches(pod.Namespace, podLabels, daemon) {
+			continue
+		}
+		if r.Action != v1alpha1.ActionSurge {
 			return r.verdict()
 		}
+		// A Surge rule asks for a gentler drain, so it must lift no protection.
+		verdict := p.byDefault(pod, owner, now)
+		if verdict.Action == Evict {
+			verdict.Order = cmp.Or(r.Order, verdict.Order)
+		}
+		verdict.Surge = true
+		return verdict
 	}
+	return p.byDefault(pod, owner, now)
+}
+
+// labelsBeforeDrain are what rules see, or a drain that takes labels would change its own mind.
+func labelsBeforeDrain(pod *corev1.Pod) labels.Set {
+	podLabels := labels.Set(pod.Labels)
+	if removed, found := RemovedFrom(pod); found {
+		podLabels = labels.Merge(removed.Labels, podLabels)
+	}
+	if surge, surging := SurgeOf(pod); surging {
+		podLabels = labels.Merge(labels.Set{HashLabel: surge.Hash}, podLabels)
+	}
+	return podLabels
+}
+
+func (p *Policy) byDefault(pod *corev1.Pod, owner *metav1.OwnerReference, now time.Time) Verdict {
+	removed, _ := RemovedFrom(pod)
 	switch {
-	case daemon:
+	case owner != nil && owner.Kind == "DaemonSet":
 		return Verdict{Action: Stay}
 	case protected(pod, now):
 		return Verdict{Action: Wait, Order: orderWait, Reason: v1alpha1.ReasonDoNotDisrupt}

@@ -20,8 +20,12 @@ var podRemedies = remedies{
 		listPods,
 		to("If the pod itself is unready, let the budget release such pods", `-n $ns patch pdb $by --type=merge -p {"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}`),
 		extend, force),
-	v1alpha1.ReasonBudgetUnsatisfiable: say("The budget allows no disruption even with every pod healthy, so waiting will not help. Add a replica, or have its owner loosen it.",
+	v1alpha1.ReasonBudgetUnsatisfiable: say("The budget allows no disruption even with every pod healthy, so waiting will not help. "+
+		"If the pod is a Deployment's, a Surge rule (--surge-pods, or action: Surge in spec.drain.rules) starts its replacement first. Otherwise add a replica, or have its owner loosen the budget.",
 		to("Allow one pod to be down", `-n $ns patch pdb $by --type=merge -p {"spec":{"minAvailable":null,"maxUnavailable":1}}`)),
+	v1alpha1.ReasonSurging: say("The pod serves on until its replacement is Ready on another node. If that lasts, add capacity or mend the workload. A cancel or a timeout puts the pod back.",
+		to("Look at the replacement", "-n $ns describe pod $by"), listPods, extend),
+	v1alpha1.ReasonNotSurged: say("A Surge rule matches the pod, but no replacement can run beside it, so it is evicted like any other. status.drain.unsurged says why."),
 	v1alpha1.ReasonMultipleBudgets: say("Kubernetes evicts no pod that more than one budget selects. Narrow a selector, or keep only one of the budgets.",
 		to("Compare them", "-n $ns describe pdb"), to("Delete one", "-n $ns delete pdb $by")),
 	v1alpha1.ReasonUnmanagedPod: say("Nothing would bring the pod back. If it may go, delete it, or start the operation with --force.",

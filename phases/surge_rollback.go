@@ -1,0 +1,165 @@
+package phases
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/surge"
+)
+
+// undoSurges puts back every pod that is still out of its ReplicaSet. It reads
+// afresh, because a watch may not have heard of the patch that took one out.
+func (h *handlers) undoSurges(ctx context.Context, op *Operation) (left undone) {
+	if op.Drain == nil || len(op.Drain.SurgingIn) == 0 {
+		return left
+	}
+	for _, namespace := range op.Drain.SurgingIn {
+		inNamespace := h.putBackAll(ctx, op, string(namespace))
+		if len(inNamespace.pending) == 0 {
+			inNamespace = h.unmarkAll(ctx, op, string(namespace))
+		}
+		left.add(inNamespace)
+	}
+	if len(left.pending) == 0 {
+		op.Drain.SurgingIn = nil
+		h.Replicas.Forget(op.Name)
+	}
+	return left
+}
+
+// endSurges is undoSurges for a drain that has no pod left to move. It returns a wait until that is done.
+func (h *handlers) endSurges(ctx context.Context, op *Operation) (wait fsm.Outcome, ended bool) {
+	left := h.undoSurges(ctx, op).pending
+	if len(left) == 0 {
+		return fsm.Outcome{}, true
+	}
+	return fsm.Wait(report(v1alpha1.ReasonUndoing, "%s %s %s", left[0].Kind, left[0].Name, left[0].Message)).Until(op.Now.Add(poll)), false
+}
+
+// putBackStaying puts back the pods that a new rule no longer evicts. If that
+// fails it is tried again, and the drain does not end before endSurges has.
+func (h *handlers) putBackStaying(ctx context.Context, op *Operation, s *stock) {
+	if len(op.Drain.SurgingIn) == 0 {
+		return
+	}
+	for _, pod := range s.pods {
+		if _, detached := drain.SurgeOf(pod); !detached {
+			continue
+		}
+		goes := slices.ContainsFunc(s.leaving, func(v drain.Verdict) bool { return v.Pod == pod && v.Action == drain.Evict })
+		if !goes && h.putBack(ctx, op, pod) != nil {
+			s.wakeBy(op, op.Now.Add(poll))
+		}
+	}
+}
+
+func (h *handlers) putBackAll(ctx context.Context, op *Operation, namespace string) (left undone) {
+	var pods corev1.PodList
+	if err := h.Live.List(ctx, &pods, client.InNamespace(namespace), client.MatchingFields{"spec.nodeName": string(op.Target.Name)}); err != nil {
+		return stillThere("Namespace", namespace, "may have pods that are out of their ReplicaSets: %v", err)
+	}
+	for i := range pods.Items {
+		if err := h.putBack(ctx, op, &pods.Items[i]); err != nil {
+			left.add(stillThere("Pod", namespace+"/"+pods.Items[i].Name, "is out of its ReplicaSet: %v", err))
+		}
+	}
+	return left
+}
+
+// putBack returns a pod to its ReplicaSet, which then has one too many. The
+// replacement is marked first, so that it is the one to go.
+func (h *handlers) putBack(ctx context.Context, op *Operation, pod *corev1.Pod) error {
+	if s, detached := drain.SurgeOf(pod); detached && s.UID == op.UID && pod.DeletionTimestamp == nil && !drain.Finished(pod) {
+		if err := h.markSurplus(ctx, op, pod, s); err != nil {
+			return err
+		}
+	}
+	reattach := func(pod *corev1.Pod) bool {
+		if !drain.Reattach(pod, op.UID) {
+			return false
+		}
+		// Without a label that its ReplicaSet selects on, it would be let go again.
+		drain.RestoreLabels(pod, op.UID)
+		return true
+	}
+	err := h.editPod(ctx, pod, reattach)
+	if !apierrors.IsForbidden(err) {
+		return err
+	}
+	// Where OwnerReferencesPermissionEnforcement is on, blockOwnerDeletion takes a right over the ReplicaSet.
+	return h.editPod(ctx, pod, func(pod *corev1.Pod) bool {
+		reattach(pod)
+		metav1.GetControllerOfNoCopy(pod).BlockOwnerDeletion = nil
+		return true
+	})
+}
+
+func (h *handlers) markSurplus(ctx context.Context, op *Operation, pod *corev1.Pod, s drain.Surge) error {
+	roster, err := surge.ReadRoster(ctx, h.Live, pod.Namespace, s.Selector)
+	if err != nil {
+		return err
+	}
+	replacement := roster.Surplus(pod, s)
+	if replacement == nil {
+		return nil
+	}
+	return h.editPod(ctx, replacement, func(replacement *corev1.Pod) bool {
+		surge.MarkSurplus(replacement, op.UID, pod.UID)
+		return true
+	})
+}
+
+// unmarkAll waits for the marked replacements to go, and unmarks those that are wanted after all.
+func (h *handlers) unmarkAll(ctx context.Context, op *Operation, namespace string) (left undone) {
+	marked, err := surge.ReadRoster(ctx, h.Live, namespace, v1alpha1.SurplusLabel+"="+string(op.UID))
+	if err != nil {
+		return stillThere("Namespace", namespace, "may have pods with our deletion cost: %v", err)
+	}
+	for _, pod := range marked {
+		if err := h.unmark(ctx, pod); err != nil {
+			left.add(stillThere("Pod", namespace+"/"+pod.Name, "is a replacement with our deletion cost: %v", err))
+		}
+	}
+	return left
+}
+
+func (h *handlers) unmark(ctx context.Context, pod *corev1.Pod) error {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && pod.DeletionTimestamp == nil {
+		over, err := h.overfull(ctx, pod.Namespace, owner.Name)
+		if err != nil {
+			return err
+		}
+		if over {
+			return errors.New("its ReplicaSet has yet to delete it")
+		}
+	}
+	return h.editPod(ctx, pod, func(pod *corev1.Pod) bool {
+		surge.UnmarkSurplus(pod)
+		return true
+	})
+}
+
+// overfull counts pods, because the ReplicaSet's status may not have heard of the one that came back.
+func (h *handlers) overfull(ctx context.Context, namespace, name string) (bool, error) {
+	var set appsv1.ReplicaSet
+	switch err := h.Live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &set); {
+	case apierrors.IsNotFound(err), err == nil && set.DeletionTimestamp != nil:
+		return false, nil
+	case err != nil:
+		return false, fmt.Errorf("get ReplicaSet %s/%s: %w", namespace, name, err)
+	}
+	roster, err := surge.ReadRoster(ctx, h.Live, namespace, metav1.FormatLabelSelector(set.Spec.Selector))
+	return len(roster.Of(set.UID)) > int(ptr.Deref(set.Spec.Replicas, 1)), err
+}

@@ -1,0 +1,76 @@
+package crash_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+var _ = tell("Drain with Surge", surgeStory)
+
+// surgeStory has one replica under minAvailable: 1. To fail, its replacement has nowhere to go.
+func surgeStory(s *scene, end ending) client.Object {
+	node, timeouts := s.Node("a"), "Draining: 3s"
+	cart := s.Deployment("cart", 1, rig.Endpoint, sandbox.PodLabels(map[string]string{"serving": "yes"}))
+	s.Run(cart, s.MinAvailable("cart", 1))
+	neverShort := s.Serve(map[string]string{"serving": "yes"}, 1)
+	if end != fails {
+		s.Node("b")
+		timeouts = ""
+	}
+	op := s.Operate("{type: Drain, node: %s, timeouts: {%s}, drain: {removeLabels: [serving], rules: [{action: Surge}]}}", node, timeouts)
+
+	s.always = append(s.always, neverShort, func() error {
+		for _, pod := range s.Replicas("cart") {
+			if _, noted := drain.SurgeOf(&pod); noted != (pod.Labels[drain.HashLabel] == "") || noted != (metav1.GetControllerOf(&pod) == nil) {
+				return fmt.Errorf("the hash, the owner and the note of pod %s did not change together: %v", pod.Name, pod.ObjectMeta)
+			}
+		}
+		return nil
+	})
+	s.atEnd = append(s.atEnd, func() error {
+		sandbox.Eventually(s.T, func() error { return s.Whole(cart) })
+		s.Must(rig.Refresh(s.T.Context(), s.Client, cart))
+		pod := s.Replicas("cart")[0]
+		if _, steered := pod.Annotations[corev1.PodDeletionCost]; steered || cart.Generation != 1 || len(op.Status.Leftovers) > 0 {
+			return fmt.Errorf("generation %d, annotations %v, leftovers %v", cart.Generation, pod.Annotations, op.Status.Leftovers)
+		}
+		if op.Status.Phase == api.PhaseSucceeded && pod.Spec.NodeName == node {
+			return errors.New("the pod has not moved")
+		}
+		return neverShort()
+	})
+	return op
+}
+
+// The sample's stride would step over the few writes of a surge, so this cancels after each of them.
+func TestASurgeIsCancelledAtEachOfItsWrites(t *testing.T) {
+	t.Parallel()
+	for writes := 1; writes <= 3; writes++ {
+		t.Run(fmt.Sprint(writes), func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, surgeStory, cancelled)
+			for s.Is(s.subject, api.PhaseDraining, "")() != nil {
+				s.live(after, 1)
+			}
+			s.live(after, writes)
+			s.Patch(s.subject, `{"spec":{"cancel":true}}`)
+			end := cancelled
+			if s.pastReturn() {
+				end = succeeds
+			}
+			for s.live([]moment{before, after}[writes%2], 1) {
+			}
+			s.finish(end)
+		})
+	}
+}
