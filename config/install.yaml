@@ -890,11 +890,14 @@ spec:
                             action:
                               description: |-
                                 action is Evict, Wait (for the pod to end by itself, before any other is
-                                evicted) or Skip (leave it on the node).
+                                evicted), Skip (leave it on the node) or Surge (evict a Deployment's pod
+                                only once its replacement is Ready on another node). Surge lifts no
+                                protection, and a pod that cannot surge is treated as if no rule matched.
                               enum:
                               - Evict
                               - Wait
                               - Skip
+                              - Surge
                               type: string
                             namespaces:
                               description: namespaces limits the rule to pods in these
@@ -984,7 +987,8 @@ spec:
                           x-kubernetes-validations:
                           - fieldPath: .order
                             message: order is only for pods that are evicted
-                            rule: self.?order.orValue(0) == 0 || self.action == 'Evict'
+                            rule: self.?order.orValue(0) == 0 || self.action in ['Evict',
+                              'Surge']
                         maxItems: 64
                         type: array
                         x-kubernetes-list-type: atomic
@@ -2000,11 +2004,14 @@ spec:
                         action:
                           description: |-
                             action is Evict, Wait (for the pod to end by itself, before any other is
-                            evicted) or Skip (leave it on the node).
+                            evicted), Skip (leave it on the node) or Surge (evict a Deployment's pod
+                            only once its replacement is Ready on another node). Surge lifts no
+                            protection, and a pod that cannot surge is treated as if no rule matched.
                           enum:
                           - Evict
                           - Wait
                           - Skip
+                          - Surge
                           type: string
                         namespaces:
                           description: namespaces limits the rule to pods in these
@@ -2093,7 +2100,8 @@ spec:
                       x-kubernetes-validations:
                       - fieldPath: .order
                         message: order is only for pods that are evicted
-                        rule: self.?order.orValue(0) == 0 || self.action == 'Evict'
+                        rule: self.?order.orValue(0) == 0 || self.action in ['Evict',
+                          'Surge']
                     maxItems: 64
                     type: array
                     x-kubernetes-list-type: atomic
@@ -2828,6 +2836,17 @@ spec:
                     maxItems: 10
                     type: array
                     x-kubernetes-list-type: atomic
+                  surgingIn:
+                    description: surgingIn are the namespaces in which a surge may
+                      have changed pods. Each is saved before the first change.
+                    items:
+                      description: NamespaceName is the name of a namespace.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: atomic
                   tolerating:
                     description: tolerating are the pods that no cordon keeps away,
                       and that get their one eviction.
@@ -2848,6 +2867,28 @@ spec:
                       - uid
                       type: object
                     maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  unsurged:
+                    description: unsurged are the first pods that a Surge rule matched
+                      and that could not surge, and why.
+                    items:
+                      description: UnsurgedPod is a pod that a Surge rule matches,
+                        and that is evicted with no replacement first.
+                      properties:
+                        message:
+                          description: message says why it cannot surge.
+                          maxLength: 1024
+                          type: string
+                        pod:
+                          description: pod is NAMESPACE/NAME.
+                          maxLength: 320
+                          type: string
+                      required:
+                      - message
+                      - pod
+                      type: object
+                    maxItems: 32
                     type: array
                     x-kubernetes-list-type: atomic
                   waitExpired:
@@ -3339,8 +3380,17 @@ rules:
   resources: [nodes, persistentvolumes, pods]
   verbs: [get, list, watch]
 - apiGroups: [apps]
-  resources: [statefulsets]
+  resources: [deployments, replicasets, statefulsets]
   verbs: [get]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [list]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [get, list, watch]
@@ -3368,8 +3418,17 @@ rules:
   resources: [nodes, persistentvolumes, pods]
   verbs: [get, list, watch]
 - apiGroups: [apps]
-  resources: [statefulsets]
+  resources: [deployments, replicasets, statefulsets]
   verbs: [get]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [list]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [get, list, watch]
@@ -3436,6 +3495,12 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - persistentvolumeclaims
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
   - persistentvolumes
   verbs:
   - list
@@ -3456,8 +3521,15 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - list
+- apiGroups:
   - apps
   resources:
+  - deployments
   - replicasets
   - statefulsets
   verbs:
@@ -3487,6 +3559,12 @@ rules:
   verbs:
   - create
   - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - list
 - apiGroups:
   - nodeops.dev
   resources:
