@@ -497,6 +497,1345 @@ spec:
     subresources:
       status: {}
 ---
+# config/crd/nodeops.dev_nodeoperationpolicies.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: nodeoperationpolicies.nodeops.dev
+spec:
+  group: nodeops.dev
+  names:
+    categories:
+    - nodeops
+    kind: NodeOperationPolicy
+    listKind: NodeOperationPolicyList
+    plural: nodeoperationpolicies
+    shortNames:
+    - nopol
+    singular: nodeoperationpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.request.template.type
+      name: Type
+      type: string
+    - jsonPath: .status.selected
+      name: Nodes
+      type: integer
+    - jsonPath: .status.drifted
+      name: Drifted
+      type: integer
+    - jsonPath: .status.why
+      name: Why
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.request
+      name: Request
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.schedule.next
+      name: Next Schedule
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          NodeOperationPolicy keeps nodes current. Any of its triggers marks a node as
+          drifted, and it creates one NodeOperationRequest at a time for those nodes.
+          Deleting it deletes its requests, and so cancels the one that runs.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec says which nodes to keep current, and how. Every field
+              may be changed.
+            properties:
+              after:
+                description: |-
+                  after names policies that go first. This one creates no request while any
+                  of them has a drifted node or an unfinished request, or cannot tell.
+                items:
+                  description: ObjectName is the name of a Kubernetes object.
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
+              curePeriod:
+                description: |-
+                  curePeriod is how long a trigger may take to clear once a node's operation
+                  has succeeded. If it has not by then, the policy stops. The default is 10m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a positive duration in h, m, s or ms, such as 90s
+                    or 2h30m, of at most 8760h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                    > duration('0s') && duration(self) <= duration('8760h')
+              dryRun:
+                description: dryRun says in status which nodes would be rolled. It
+                  creates no request, and pauses the one that runs.
+                type: boolean
+              historyLimit:
+                description: historyLimit is how many succeeded requests are kept,
+                  with their operations. The default is 2.
+                format: int32
+                maximum: 20
+                minimum: 0
+                type: integer
+              minNodeAge:
+                description: minNodeAge leaves a drifted node alone until it has been
+                  registered this long.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a positive duration in h, m, s or ms, such as 90s
+                    or 2h30m, of at most 8760h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                    > duration('0s') && duration(self) <= duration('8760h')
+              nodeSelector:
+                description: nodeSelector chooses the nodes to keep current.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions are requirements that must all hold.
+                    items:
+                      description: SelectorRequirement relates a label to a set of
+                        values.
+                      properties:
+                        key:
+                          description: key is the label.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: operator is In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: values go with In and NotIn.
+                          items:
+                            description: LabelValue is the value of a label.
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 256
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: values is required with In and NotIn, and not allowed
+                          with Exists and DoesNotExist
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      description: LabelValue is the value of a label.
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: matchLabels are labels that must all be present with
+                      these values.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-validations:
+                    - message: keys must be label keys
+                      rule: self.all(k, k.matches('^([a-z0-9.-]{1,253}/)?[A-Za-z0-9_.-]{1,63}$'))
+                type: object
+                x-kubernetes-map-type: atomic
+              request:
+                description: request is what to create for the drifted nodes. A change
+                  applies to the next request.
+                properties:
+                  concurrency:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      concurrency is how many operations run at once: a count, or a percentage of
+                      the request's nodes, rounded down but at least 1. The default is 1.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a count from 1 to 10000, or a percentage from
+                        1% to 100%
+                      rule: 'type(self) == int ? self >= 1 && self <= 10000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
+                  concurrencyPerGroup:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: concurrencyPerGroup is how many operations run at
+                      once in one group.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a count from 1 to 10000, or a percentage from
+                        1% to 100%
+                      rule: 'type(self) == int ? self >= 1 && self <= 10000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
+                  groupBy:
+                    description: groupBy is a node label, such as topology.kubernetes.io/zone,
+                      whose values are the groups.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                  maxFailures:
+                    description: maxFailures is how many operations may fail. One
+                      more halts the request.
+                    format: int32
+                    maximum: 10000
+                    minimum: 0
+                    type: integer
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      maxUnavailable is how many of the policy's nodes, drifted or not, may be under
+                      an operation, held, cordoned or NotReady: a count, or a percentage of them all.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a count from 1 to 10000, or a percentage from
+                        1% to 100%
+                      rule: 'type(self) == int ? self >= 1 && self <= 10000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
+                  oneGroupAtATime:
+                    description: oneGroupAtATime finishes each group before it starts
+                      the next.
+                    type: boolean
+                  steerPods:
+                    description: steerPods puts a PreferNoSchedule taint on nodes
+                      that wait their turn.
+                    type: boolean
+                  template:
+                    description: 'template is the operation to run on each drifted
+                      node: an Upgrade or a Cycle.'
+                    properties:
+                      cycle:
+                        description: cycle says in which order a Cycle works.
+                        properties:
+                          surge:
+                            description: |-
+                              surge, the default, brings the replacement into service before the old
+                              node is drained. With false, the old machine is terminated first.
+                            type: boolean
+                        type: object
+                      decommission:
+                        description: decommission says what the Decommission of a
+                          member may destroy.
+                        properties:
+                          deleteVolumes:
+                            description: |-
+                              deleteVolumes deletes the member's volume claims once it has left. Without
+                              it they are kept, whatever the StatefulSet's retention policy says.
+                            type: boolean
+                          removeDead:
+                            description: |-
+                              removeDead removes a member that does not answer, through a live peer.
+                              Data that only it held is lost.
+                            type: boolean
+                        type: object
+                      drain:
+                        description: drain says how pods leave the node.
+                        properties:
+                          awaitWorkloads:
+                            description: |-
+                              awaitWorkloads finishes the operation only once the ReplicaSets and
+                              StatefulSets that lost pods have all their replicas ready again.
+                            type: boolean
+                          evictUnmanaged:
+                            description: |-
+                              evictUnmanaged evicts a pod with no controller that no rule matches,
+                              instead of blocking on it. Nothing brings that pod back. Live.
+                            type: boolean
+                          gracePeriodSeconds:
+                            description: gracePeriodSeconds replaces each pod's own
+                              termination grace period.
+                            format: int64
+                            maximum: 604800
+                            minimum: 1
+                            type: integer
+                          loadBalancerDelay:
+                            description: |-
+                              loadBalancerDelay is the least time from the node's exclusion from load
+                              balancers, which comes with the cordon, to the end of the drain.
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be at most 1h
+                              rule: duration(self) <= duration('1h')
+                            - message: must be a positive duration in h, m, s or ms,
+                                such as 90s or 2h30m, of at most 8760h
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                                && duration(self) > duration('0s') && duration(self)
+                                <= duration('8760h')
+                          localVolumes:
+                            description: |-
+                              localVolumes is what a Decommission or Cycle does when a bound
+                              PersistentVolume is pinned to the node. Block, the default, refuses.
+                              Discard goes on, and the data is lost with the machine.
+                            enum:
+                            - Block
+                            - Discard
+                            type: string
+                          onTimeout:
+                            description: |-
+                              onTimeout is what happens when pods or volumes are still there at their
+                              deadline. RollBack, the default, returns the node to service. Force goes
+                              on, and deletes the pods that are left, ignoring their budgets. Live.
+                            enum:
+                            - RollBack
+                            - Force
+                            type: string
+                          removeLabels:
+                            description: |-
+                              removeLabels are taken off the pods before they are evicted, so that
+                              Services let go of them first. A label that a pod's budget selects on stays.
+                            items:
+                              description: LabelKey is the key of a label.
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            maxItems: 16
+                            type: array
+                            x-kubernetes-list-type: set
+                          rules:
+                            description: |-
+                              rules choose what happens to each pod; the first match wins. A pod that
+                              none matches is evicted, except that mirror and DaemonSet pods stay,
+                              finished pods are ignored, pods annotated do-not-disrupt are waited for,
+                              and a pod with no controller blocks. Live.
+                            items:
+                              description: |-
+                                DrainRule chooses what happens to the pods that it matches. One with neither
+                                namespaces nor selector matches every pod. No rule reaches a mirror pod, and
+                                a rule reaches a DaemonSet's pod only if it has a selector.
+                              properties:
+                                action:
+                                  description: |-
+                                    action is Evict, Wait (for the pod to end by itself, before any other is
+                                    evicted), Skip (leave it on the node) or Surge (evict a Deployment's pod
+                                    only once its replacement is Ready on another node). Surge lifts no
+                                    protection, and a pod that cannot surge is treated as if no rule matched.
+                                  enum:
+                                  - Evict
+                                  - Wait
+                                  - Skip
+                                  - Surge
+                                  type: string
+                                namespaces:
+                                  description: namespaces limits the rule to pods
+                                    in these namespaces.
+                                  items:
+                                    description: NamespaceName is the name of a namespace.
+                                    maxLength: 63
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                    type: string
+                                  maxItems: 128
+                                  type: array
+                                  x-kubernetes-list-type: set
+                                order:
+                                  description: |-
+                                    order ranks evictions: no pod is evicted until those of lower order are
+                                    gone. The default is 0. System-critical pods that no rule matches go after all others.
+                                  format: int32
+                                  maximum: 1000000
+                                  minimum: -1000000
+                                  type: integer
+                                selector:
+                                  description: selector limits the rule to pods with
+                                    these labels.
+                                  properties:
+                                    matchExpressions:
+                                      description: matchExpressions are requirements
+                                        that must all hold.
+                                      items:
+                                        description: SelectorRequirement relates a
+                                          label to a set of values.
+                                        properties:
+                                          key:
+                                            description: key is the label.
+                                            maxLength: 317
+                                            pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                            type: string
+                                          operator:
+                                            description: operator is In, NotIn, Exists
+                                              or DoesNotExist.
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            type: string
+                                          values:
+                                            description: values go with In and NotIn.
+                                            items:
+                                              description: LabelValue is the value
+                                                of a label.
+                                              maxLength: 63
+                                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                              type: string
+                                            maxItems: 256
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                        x-kubernetes-validations:
+                                        - message: values is required with In and
+                                            NotIn, and not allowed with Exists and
+                                            DoesNotExist
+                                          rule: (self.operator in ['In', 'NotIn'])
+                                            == (has(self.values) && size(self.values)
+                                            > 0)
+                                      maxItems: 16
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                    matchLabels:
+                                      additionalProperties:
+                                        description: LabelValue is the value of a
+                                          label.
+                                        maxLength: 63
+                                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                        type: string
+                                      description: matchLabels are labels that must
+                                        all be present with these values.
+                                      maxProperties: 16
+                                      type: object
+                                      x-kubernetes-validations:
+                                      - message: keys must be label keys
+                                        rule: self.all(k, k.matches('^([a-z0-9.-]{1,253}/)?[A-Za-z0-9_.-]{1,63}$'))
+                                  type: object
+                                  x-kubernetes-map-type: atomic
+                              required:
+                              - action
+                              type: object
+                              x-kubernetes-validations:
+                              - fieldPath: .order
+                                message: order is only for pods that are evicted
+                                rule: self.?order.orValue(0) == 0 || self.action in
+                                  ['Evict', 'Surge']
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                      hooks:
+                        description: |-
+                          hooks are checks and actions at fixed points. Those at one point run in
+                          order, and the operation goes on once each has passed.
+                        items:
+                          description: Hook is a check or an action that must pass
+                            before the operation goes on.
+                          properties:
+                            approval:
+                              description: approval passes once the operation has
+                                the annotation approved.nodeops.dev/NAME=true.
+                              type: object
+                            at:
+                              description: |-
+                                at is when the hook runs: BeforeStart (nothing has been touched),
+                                BeforeDrain (the node is cordoned), BeforeTerminate (it is empty),
+                                BeforeService (it is Ready), AfterService (last of all) or OnRollback.
+                              enum:
+                              - BeforeStart
+                              - BeforeDrain
+                              - BeforeTerminate
+                              - BeforeService
+                              - AfterService
+                              - OnRollback
+                              type: string
+                            http:
+                              description: http passes once the node gives an accepted
+                                reply.
+                              properties:
+                                acceptedCodes:
+                                  description: acceptedCodes are the status codes
+                                    that pass. The default is any 2xx.
+                                  items:
+                                    format: int32
+                                    maximum: 599
+                                    minimum: 200
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                                  x-kubernetes-list-type: set
+                                bodyPattern:
+                                  description: bodyPattern is an RE2 expression that
+                                    must match the reply, which may then be at most
+                                    64 KiB.
+                                  maxLength: 256
+                                  type: string
+                                method:
+                                  description: method is GET, the default, or HEAD,
+                                    POST, PUT or DELETE. No body is sent.
+                                  enum:
+                                  - GET
+                                  - HEAD
+                                  - POST
+                                  - PUT
+                                  - DELETE
+                                  type: string
+                                path:
+                                  description: path starts with a slash, and may have
+                                    a query. The default is /.
+                                  maxLength: 1024
+                                  pattern: ^/[!-~]*$
+                                  type: string
+                                port:
+                                  description: port is the port on the node.
+                                  format: int32
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                                scheme:
+                                  description: scheme is HTTP, the default, or HTTPS.
+                                    The controller's flags set the certificates.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                              x-kubernetes-validations:
+                              - fieldPath: .bodyPattern
+                                message: bodyPattern can never match the reply to
+                                  a HEAD
+                                rule: '!has(self.bodyPattern) || !has(self.method)
+                                  || self.method != ''HEAD'''
+                            job:
+                              description: job passes once a Job, run once, has succeeded.
+                              properties:
+                                template:
+                                  description: template names a PodTemplate in the
+                                    controller's namespace.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                              required:
+                              - template
+                              type: object
+                            name:
+                              description: name identifies the hook in status.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            prometheus:
+                              description: prometheus passes once a query comes back
+                                empty.
+                              properties:
+                                query:
+                                  description: |-
+                                    query is PromQL that must return no series, such as
+                                    ALERTS{alertstate="firing",severity="critical"}. $NODE stands for the node's name.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - query
+                              type: object
+                          required:
+                          - at
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: exactly one of http, job, prometheus and approval
+                              is required
+                            rule: '[has(self.http), has(self.job), has(self.prometheus),
+                              has(self.approval)].exists_one(set, set)'
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        x-kubernetes-validations:
+                        - message: each hook needs a name of its own
+                          rule: self.all(a, self.exists_one(b, a.name == b.name))
+                      pool:
+                        description: pool is the machine provider's pool to add a
+                          machine to. Join only.
+                        maxLength: 255
+                        minLength: 1
+                        pattern: ^[^\x00-\x1f\x7f]*$
+                        type: string
+                      reason:
+                        description: reason is free text for people.
+                        maxLength: 1024
+                        type: string
+                      stuckAfter:
+                        additionalProperties:
+                          description: Duration is a length of time such as 90s, 45m
+                            or 2h30m, of at most a year.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a positive duration in h, m, s or ms,
+                              such as 90s or 2h30m, of at most 8760h
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                              && duration(self) > duration('0s') && duration(self)
+                              <= duration('8760h')
+                        description: |-
+                          stuckAfter replaces, by phase, the time without progress after which the
+                          operation counts as stuck. Half of the phase's timeout caps it. Live.
+                        maxProperties: 32
+                        type: object
+                      timeouts:
+                        additionalProperties:
+                          description: Duration is a length of time such as 90s, 45m
+                            or 2h30m, of at most a year.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a positive duration in h, m, s or ms,
+                              such as 90s or 2h30m, of at most 8760h
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                              && duration(self) > duration('0s') && duration(self)
+                              <= duration('8760h')
+                        description: timeouts replace the default timeouts, by phase.
+                          Live.
+                        maxProperties: 32
+                        type: object
+                      type:
+                        description: |-
+                          type is what to do. Join brings a node into service: a new one from a pool,
+                          one that is expected, or one that was drained. Upgrade drains a node, runs a
+                          Job on it and returns it. Drain empties a node and holds it until a Join.
+                          Decommission drains a node and terminates its machine. Cycle replaces it.
+                        enum:
+                        - Join
+                        - Upgrade
+                        - Drain
+                        - Decommission
+                        - Cycle
+                        type: string
+                      upgrade:
+                        description: upgrade says what an Upgrade runs, and what proves
+                          that it worked.
+                        properties:
+                          image:
+                            description: |-
+                              image is what a member's database container is to run. Only its tag and
+                              digest may differ, unless the DatabaseCluster lists its repository.
+                            maxLength: 512
+                            pattern: ^([A-Za-z0-9.-]+(:[0-9]{1,5})?/)?[a-z0-9][a-z0-9._/-]*(:[A-Za-z0-9_][A-Za-z0-9_.-]{0,127})?(@sha256:[0-9a-f]{64})?$
+                            type: string
+                          layout:
+                            description: |-
+                              layout, on member 0, migrates its database to a re-created StatefulSet. It
+                              is one of the versions in the DatabaseCluster's layouts.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          reboot:
+                            description: reboot requires a new boot ID afterwards.
+                              The Job gets it as NODEOPS_REBOOT.
+                            type: boolean
+                          template:
+                            description: template names a PodTemplate in the controller's
+                              namespace. It is run once, as a Job on the node.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          version:
+                            description: |-
+                              version is what the kubelet must report afterwards; a vendor's suffix is
+                              allowed. The Job gets it as NODEOPS_VERSION. A node that already has it is
+                              left alone, unless reboot is set.
+                            maxLength: 64
+                            pattern: ^v[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: exactly one of template, image and layout is required
+                          rule: '[has(self.template), has(self.image), has(self.layout)].exists_one(set,
+                            set)'
+                        - message: version and reboot go only with template
+                          rule: has(self.template) || !has(self.version) && !self.?reboot.orValue(false)
+                    required:
+                    - type
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .pool
+                      message: pool is only for a Join
+                      rule: '!has(self.pool) || self.type == ''Join'''
+                    - fieldPath: .upgrade
+                      message: upgrade is required for an Upgrade, and not allowed
+                        otherwise
+                      rule: has(self.upgrade) == (self.type == 'Upgrade')
+                    - fieldPath: .decommission
+                      message: decommission is only for a Decommission
+                      rule: '!has(self.decommission) || self.type == ''Decommission'''
+                    - fieldPath: .cycle
+                      message: cycle is only for a Cycle
+                      rule: '!has(self.cycle) || self.type == ''Cycle'''
+                    - fieldPath: .drain
+                      message: drain is not for a Join
+                      rule: '!has(self.drain) || self.type != ''Join'''
+                    - fieldPath: .drain.localVolumes
+                      message: 'drain.localVolumes: Discard is only for a Decommission
+                        or a Cycle'
+                      rule: self.?drain.?localVolumes.orValue('Block') == 'Block'
+                        || self.type in ['Decommission', 'Cycle']
+                    - fieldPath: .hooks
+                      message: hooks at BeforeDrain never run in a Join
+                      rule: '!has(self.hooks) || self.type != ''Join'' || self.hooks.all(h,
+                        h.at != ''BeforeDrain'')'
+                    - fieldPath: .hooks
+                      message: hooks at BeforeTerminate run only in a Decommission
+                        or a Cycle
+                      rule: '!has(self.hooks) || self.type in [''Decommission'', ''Cycle'']
+                        || self.hooks.all(h, h.at != ''BeforeTerminate'')'
+                    - fieldPath: .hooks
+                      message: hooks at BeforeService never run in a Drain or a Decommission
+                      rule: '!has(self.hooks) || !(self.type in [''Drain'', ''Decommission''])
+                        || self.hooks.all(h, h.at != ''BeforeService'')'
+                    - fieldPath: .hooks
+                      message: hooks of kind http need a node, and there is none at
+                        that point
+                      rule: '!has(self.hooks) || self.hooks.all(h, !has(h.http) ||
+                        !(has(self.pool) && h.at == ''BeforeStart'' || self.type ==
+                        ''Decommission'' && h.at == ''AfterService''))'
+                    - fieldPath: .timeouts
+                      message: 'timeouts takes these phases for type Drain: Validating,
+                        PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                        RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                        AwaitingMember, Settling, RollingBack, Quiescing'
+                      rule: '!has(self.timeouts) || self.type != ''Drain'' || self.timeouts.all(phase,
+                        phase in [''Validating'', ''PreStartHooks'', ''Cordoning'',
+                        ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'', ''RemovingLabels'',
+                        ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
+                        ''AwaitingMember'', ''Settling'', ''RollingBack'', ''Quiescing''])'
+                    - fieldPath: .timeouts
+                      message: 'timeouts takes these phases for type Join: Validating,
+                        PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
+                        Settling, RollingBack, ScalingUp, AwaitingMember, Registering'
+                      rule: '!has(self.timeouts) || self.type != ''Join'' || self.timeouts.all(phase,
+                        phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
+                        ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
+                        ''RollingBack'', ''ScalingUp'', ''AwaitingMember'', ''Registering''])'
+                    - fieldPath: .timeouts
+                      message: 'timeouts takes these phases for type Upgrade: Validating,
+                        PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                        RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                        Upgrading, AwaitingReady, Verifying, Uncordoning, AwaitingMember,
+                        Settling, RollingBack, Registering, ScalingDown, Forgetting,
+                        Recreating, Marking, Quiescing, Snapshotting, Restarting'
+                      rule: '!has(self.timeouts) || self.type != ''Upgrade'' || self.timeouts.all(phase,
+                        phase in [''Validating'', ''PreStartHooks'', ''Cordoning'',
+                        ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'', ''RemovingLabels'',
+                        ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
+                        ''Upgrading'', ''AwaitingReady'', ''Verifying'', ''Uncordoning'',
+                        ''AwaitingMember'', ''Settling'', ''RollingBack'', ''Registering'',
+                        ''ScalingDown'', ''Forgetting'', ''Recreating'', ''Marking'',
+                        ''Quiescing'', ''Snapshotting'', ''Restarting''])'
+                    - fieldPath: .timeouts
+                      message: 'timeouts takes these phases for type Decommission:
+                        Validating, PreStartHooks, Cordoning, PreDrainHooks, WaitingPods,
+                        HandingOver, RemovingLabels, Draining, Forcing, DetachingVolumes,
+                        AwaitingLoadBalancer, PreTerminateHooks, Terminating, DeletingNode,
+                        AwaitingMember, Settling, RollingBack, Leaving, ScalingDown,
+                        Forgetting'
+                      rule: '!has(self.timeouts) || self.type != ''Decommission''
+                        || self.timeouts.all(phase, phase in [''Validating'', ''PreStartHooks'',
+                        ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'',
+                        ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                        ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                        ''DeletingNode'', ''AwaitingMember'', ''Settling'', ''RollingBack'',
+                        ''Leaving'', ''ScalingDown'', ''Forgetting''])'
+                    - fieldPath: .timeouts
+                      message: 'timeouts takes these phases for type Cycle: Validating,
+                        PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
+                        SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods,
+                        HandingOver, RemovingLabels, Draining, Forcing, DetachingVolumes,
+                        AwaitingLoadBalancer, PreTerminateHooks, Terminating, DeletingNode,
+                        AwaitingMember, Settling, RollingBack, Quiescing, Restarting'
+                      rule: '!has(self.timeouts) || self.type != ''Cycle'' || self.timeouts.all(phase,
+                        phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
+                        ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''SettlingReplacement'',
+                        ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'',
+                        ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                        ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                        ''DeletingNode'', ''AwaitingMember'', ''Settling'', ''RollingBack'',
+                        ''Quiescing'', ''Restarting''])'
+                    - fieldPath: .stuckAfter
+                      message: 'stuckAfter takes these phases for type Drain: Validating,
+                        PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                        RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                        AwaitingMember, Settling, RollingBack, Quiescing'
+                      rule: '!has(self.stuckAfter) || self.type != ''Drain'' || self.stuckAfter.all(phase,
+                        phase in [''Validating'', ''PreStartHooks'', ''Cordoning'',
+                        ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'', ''RemovingLabels'',
+                        ''Draining'', ''Forcing'', ''DetachingVolumes'', ''AwaitingLoadBalancer'',
+                        ''AwaitingMember'', ''Settling'', ''RollingBack'', ''Quiescing''])'
+                    - fieldPath: .stuckAfter
+                      message: 'stuckAfter takes these phases for type Join: Validating,
+                        PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
+                        Settling, RollingBack, ScalingUp, AwaitingMember, Registering'
+                      rule: '!has(self.stuckAfter) || self.type != ''Join'' || self.stuckAfter.all(phase,
+                        phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
+                        ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''Settling'',
+                        ''RollingBack'', ''ScalingUp'', ''AwaitingMember'', ''Registering''])'
+                    - fieldPath: .stuckAfter
+                      message: 'stuckAfter takes these phases for type Upgrade: Validating,
+                        PreStartHooks, Cordoning, PreDrainHooks, WaitingPods, HandingOver,
+                        RemovingLabels, Draining, Forcing, DetachingVolumes, AwaitingLoadBalancer,
+                        Upgrading, AwaitingReady, Verifying, Uncordoning, AwaitingMember,
+                        Settling, RollingBack, Registering, ScalingDown, Forgetting,
+                        Recreating, Marking, Quiescing, Snapshotting, Restarting'
+                      rule: '!has(self.stuckAfter) || self.type != ''Upgrade'' ||
+                        self.stuckAfter.all(phase, phase in [''Validating'', ''PreStartHooks'',
+                        ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'',
+                        ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                        ''AwaitingLoadBalancer'', ''Upgrading'', ''AwaitingReady'',
+                        ''Verifying'', ''Uncordoning'', ''AwaitingMember'', ''Settling'',
+                        ''RollingBack'', ''Registering'', ''ScalingDown'', ''Forgetting'',
+                        ''Recreating'', ''Marking'', ''Quiescing'', ''Snapshotting'',
+                        ''Restarting''])'
+                    - fieldPath: .stuckAfter
+                      message: 'stuckAfter takes these phases for type Decommission:
+                        Validating, PreStartHooks, Cordoning, PreDrainHooks, WaitingPods,
+                        HandingOver, RemovingLabels, Draining, Forcing, DetachingVolumes,
+                        AwaitingLoadBalancer, PreTerminateHooks, Terminating, DeletingNode,
+                        AwaitingMember, Settling, RollingBack, Leaving, ScalingDown,
+                        Forgetting'
+                      rule: '!has(self.stuckAfter) || self.type != ''Decommission''
+                        || self.stuckAfter.all(phase, phase in [''Validating'', ''PreStartHooks'',
+                        ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'',
+                        ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                        ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                        ''DeletingNode'', ''AwaitingMember'', ''Settling'', ''RollingBack'',
+                        ''Leaving'', ''ScalingDown'', ''Forgetting''])'
+                    - fieldPath: .stuckAfter
+                      message: 'stuckAfter takes these phases for type Cycle: Validating,
+                        PreStartHooks, Provisioning, AwaitingReady, Verifying, Uncordoning,
+                        SettlingReplacement, Cordoning, PreDrainHooks, WaitingPods,
+                        HandingOver, RemovingLabels, Draining, Forcing, DetachingVolumes,
+                        AwaitingLoadBalancer, PreTerminateHooks, Terminating, DeletingNode,
+                        AwaitingMember, Settling, RollingBack, Quiescing, Restarting'
+                      rule: '!has(self.stuckAfter) || self.type != ''Cycle'' || self.stuckAfter.all(phase,
+                        phase in [''Validating'', ''PreStartHooks'', ''Provisioning'',
+                        ''AwaitingReady'', ''Verifying'', ''Uncordoning'', ''SettlingReplacement'',
+                        ''Cordoning'', ''PreDrainHooks'', ''WaitingPods'', ''HandingOver'',
+                        ''RemovingLabels'', ''Draining'', ''Forcing'', ''DetachingVolumes'',
+                        ''AwaitingLoadBalancer'', ''PreTerminateHooks'', ''Terminating'',
+                        ''DeletingNode'', ''AwaitingMember'', ''Settling'', ''RollingBack'',
+                        ''Quiescing'', ''Restarting''])'
+                  windows:
+                    description: windows are when a request may be created, and its
+                      operations may start.
+                    items:
+                      description: Window is a recurring stretch of time.
+                      properties:
+                        duration:
+                          description: duration is how long it stays open.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a positive duration in h, m, s or ms,
+                              such as 90s or 2h30m, of at most 8760h
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                              && duration(self) > duration('0s') && duration(self)
+                              <= duration('8760h')
+                        schedule:
+                          description: 'schedule is when the window opens: five cron
+                            fields, or a name such as @daily.'
+                          maxLength: 128
+                          minLength: 1
+                          type: string
+                        timeZone:
+                          description: timeZone is the IANA zone of the schedule,
+                            such as Europe/Berlin. The default is UTC.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - duration
+                      - schedule
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - template
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .template.type
+                  message: a policy runs an Upgrade or a Cycle, since the other types
+                    do not leave a node in service in place of the drifted one
+                  rule: self.template.type in ['Upgrade', 'Cycle']
+                - fieldPath: .template.upgrade
+                  message: upgrade.template is required; image and layout are for
+                    a database
+                  rule: '!has(self.template.upgrade) || has(self.template.upgrade.template)'
+                - fieldPath: .concurrencyPerGroup
+                  message: concurrencyPerGroup needs groupBy
+                  rule: '!has(self.concurrencyPerGroup) || has(self.groupBy)'
+                - fieldPath: .oneGroupAtATime
+                  message: oneGroupAtATime needs groupBy
+                  rule: '!self.?oneGroupAtATime.orValue(false) || has(self.groupBy)'
+              retry:
+                description: retry, when raised, lets the policy go on after a trigger
+                  that was not cured.
+                format: int32
+                maximum: 10000
+                minimum: 0
+                type: integer
+              suspend:
+                description: suspend creates no request, and pauses the one that runs.
+                  A schedule that falls due meanwhile is skipped.
+                type: boolean
+              triggers:
+                description: triggers say what makes a node drift. Any one of them
+                  is enough.
+                properties:
+                  daemonSets:
+                    description: |-
+                      daemonSets fires when the node's pod of one of these is behind its newest
+                      revision. Each must have the update strategy OnDelete.
+                    items:
+                      description: DaemonSetReference names a DaemonSet.
+                      properties:
+                        name:
+                          description: name is the DaemonSet's.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        namespace:
+                          description: namespace is the DaemonSet's.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      type: object
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  kubeletBelow:
+                    description: |-
+                      kubeletBelow fires when the kubelet is older than this version, such as
+                      v1.34.3. A vendor's suffix on the kubelet's version is ignored.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a version such as v1.34.3, with no suffix
+                      rule: self.matches('^v(0|[1-9][0-9]{0,3})([.](0|[1-9][0-9]{0,3})){2}$')
+                  marks:
+                    description: marks fires when the node carries one of these labels,
+                      annotations or conditions.
+                    items:
+                      description: MarkTrigger is a label, an annotation or a condition
+                        on a node.
+                      properties:
+                        annotation:
+                          description: annotation is the key of an annotation.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        condition:
+                          description: condition is the type of a condition.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        for:
+                          description: |-
+                            for is how long the node must have carried it. A condition counts from its
+                            last transition, and a label or an annotation from when the policy first saw it.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a positive duration in h, m, s or ms,
+                              such as 90s or 2h30m, of at most 8760h
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                              && duration(self) > duration('0s') && duration(self)
+                              <= duration('8760h')
+                        label:
+                          description: label is the key of a label.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        value:
+                          description: |-
+                            value is what the mark must say. By default a label or an annotation may
+                            say anything, and a condition must be True.
+                          maxLength: 256
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: exactly one of label, annotation and condition is
+                          required
+                        rule: '[has(self.label), has(self.annotation), has(self.condition)].exists_one(set,
+                          set)'
+                      - fieldPath: .value
+                        message: the value of a condition is True, False or Unknown
+                        rule: '!has(self.condition) || !has(self.value) || self.value
+                          in [''True'', ''False'', ''Unknown'']'
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  maxAge:
+                    description: maxAge fires when the node has been registered this
+                      long.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive duration in h, m, s or ms, such
+                        as 90s or 2h30m, of at most 8760h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                        && duration(self) > duration('0s') && duration(self) <= duration('8760h')
+                  outdatedMachine:
+                    description: outdatedMachine fires when the machine provider says
+                      that the node's pool would now launch something else.
+                    properties:
+                      interval:
+                        description: |-
+                          interval is how often the provider is asked about each machine. The default
+                          is 5m. All policies together make at most 10 calls a second.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a positive duration in h, m, s or ms, such
+                            as 90s or 2h30m, of at most 8760h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                            && duration(self) > duration('0s') && duration(self) <=
+                            duration('8760h')
+                    type: object
+                  schedule:
+                    description: schedule fires, each time that it is due, for every
+                      node that was there at that time.
+                    properties:
+                      cron:
+                        description: cron is five cron fields, or a name such as @weekly.
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                      timeZone:
+                        description: timeZone is the IANA zone of cron, such as Europe/Berlin.
+                          The default is UTC.
+                        maxLength: 64
+                        type: string
+                    required:
+                    - cron
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: at least one of outdatedMachine, daemonSets, maxAge, kubeletBelow,
+                    marks and schedule is required
+                  rule: has(self.outdatedMachine) || has(self.daemonSets) || has(self.maxAge)
+                    || has(self.kubeletBelow) || has(self.marks) || has(self.schedule)
+            required:
+            - nodeSelector
+            - request
+            - triggers
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .nodeSelector
+              message: nodeSelector is empty, and would select every node
+              rule: has(self.nodeSelector.matchLabels) && size(self.nodeSelector.matchLabels)
+                > 0 || has(self.nodeSelector.matchExpressions) && size(self.nodeSelector.matchExpressions)
+                > 0
+            - fieldPath: .triggers.maxAge
+              message: triggers.maxAge needs a Cycle, since nothing else makes a node
+                younger
+              rule: '!has(self.triggers.maxAge) || self.request.template.type == ''Cycle'''
+            - fieldPath: .retry
+              message: retry can only be raised
+              rule: self.?retry.orValue(0) >= oldSelf.?retry.orValue(0)
+          status:
+            default:
+              observedGeneration: 0
+            description: status says how many nodes have drifted, why, and what is
+              done about it.
+            properties:
+              conditions:
+                description: |-
+                  conditions are Ready, which is true while no node has drifted and nothing is
+                  left to do, Drifted, and Reconciling and Stalled, for kstatus.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              drifted:
+                description: drifted is how many of them have drifted. It is zero
+                  while a trigger cannot be read.
+                format: int32
+                type: integer
+              message:
+                description: message gives the details.
+                maxLength: 1024
+                type: string
+              nodes:
+                description: nodes is a sample of the drifted nodes.
+                items:
+                  description: DriftedNode is one drifted node.
+                  properties:
+                    deferred:
+                      description: deferred says why no request would take the node
+                        now.
+                      maxLength: 200
+                      type: string
+                    name:
+                      description: name is the node's.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    why:
+                      description: why says what has drifted.
+                      maxLength: 200
+                      type: string
+                  required:
+                  - name
+                  - why
+                  type: object
+                maxItems: 10
+                type: array
+                x-kubernetes-list-type: atomic
+              observedGeneration:
+                description: observedGeneration is the generation of the spec that
+                  this status answers.
+                format: int64
+                type: integer
+              observedRetry:
+                description: observedRetry is the value of spec.retry at which rolled
+                  was last emptied.
+                format: int32
+                type: integer
+              reason:
+                description: reason says in one word what the policy does, or why
+                  it does nothing.
+                maxLength: 64
+                type: string
+              request:
+                description: request is the name of the latest request that still
+                  exists.
+                maxLength: 63
+                type: string
+              requests:
+                description: requests is how many requests the policy has created.
+                format: int64
+                type: integer
+              revision:
+                description: revision is a hash of the triggers and the operation's
+                  template, which rolled is about.
+                maxLength: 16
+                type: string
+              rolled:
+                description: |-
+                  rolled is a sample of the nodes that its operations have left behind, which
+                  it watches for a trigger that stays or comes back. Those not cured come first.
+                items:
+                  description: 'RolledNode is a node as an operation left it: the
+                    upgraded one, or a replacement.'
+                  properties:
+                    at:
+                      description: at is when it succeeded.
+                      format: date-time
+                      type: string
+                    name:
+                      description: name is the node's.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    operation:
+                      description: operation is the name of the operation.
+                      maxLength: 253
+                      type: string
+                    rolls:
+                      description: rolls is how often in a row this node, and those
+                        that it replaced, were rolled and soon drifted again.
+                      format: int32
+                      type: integer
+                    state:
+                      description: state is Cured, Relapsed or NotCured. One that
+                        is NotCured stops the policy.
+                      enum:
+                      - Cured
+                      - Relapsed
+                      - NotCured
+                      type: string
+                    uid:
+                      description: uid is the node's.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - at
+                  - name
+                  - operation
+                  - rolls
+                  - state
+                  - uid
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              schedule:
+                description: schedule is the state of triggers.schedule.
+                properties:
+                  cron:
+                    description: cron is five cron fields, or a name such as @weekly.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  next:
+                    description: next is when it is due. It stays in the past until
+                      a request has been created for it.
+                    format: date-time
+                    type: string
+                  timeZone:
+                    description: timeZone is the IANA zone of cron, such as Europe/Berlin.
+                      The default is UTC.
+                    maxLength: 64
+                    type: string
+                required:
+                - cron
+                - next
+                type: object
+              selected:
+                description: selected is how many nodes nodeSelector matches.
+                format: int32
+                type: integer
+              sightings:
+                description: sightings are the oldest first sightings of marks that
+                  have a "for" and no time of their own.
+                items:
+                  description: Sighting is when a mark was first seen on a node.
+                  properties:
+                    mark:
+                      description: mark is its kind, key and value.
+                      maxLength: 600
+                      type: string
+                    node:
+                      description: node is the node's UID.
+                      maxLength: 64
+                      type: string
+                    since:
+                      description: since is when.
+                      format: date-time
+                      type: string
+                  required:
+                  - mark
+                  - node
+                  - since
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
+              triggers:
+                additionalProperties:
+                  format: int32
+                  type: integer
+                description: triggers counts the drifted nodes for each trigger in
+                  the spec. A node may count for several.
+                maxProperties: 8
+                type: object
+              why:
+                description: why is triggers on one line.
+                maxLength: 256
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 50 characters, because the names
+            of its requests start with it
+          rule: size(self.metadata.name) <= 50
+        - message: spec.after names the policy itself
+          rule: '!has(self.spec.after) || !(self.metadata.name in self.spec.after)'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
 # config/crd/nodeops.dev_nodeoperationrequests.yaml
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -3374,7 +4713,7 @@ metadata:
   name: nodeops-viewer
 rules:
 - apiGroups: [nodeops.dev]
-  resources: [databaseclusters, nodeoperationrequests, nodeoperations]
+  resources: [databaseclusters, nodeoperationpolicies, nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [nodes, persistentvolumes, pods]
@@ -3412,7 +4751,7 @@ metadata:
   name: nodeops-operator
 rules:
 - apiGroups: [nodeops.dev]
-  resources: [databaseclusters, nodeoperationrequests, nodeoperations]
+  resources: [databaseclusters, nodeoperationpolicies, nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [nodes, persistentvolumes, pods]
@@ -3443,7 +4782,7 @@ rules:
   resourceNames: [nodeops]
   verbs: [get]
 - apiGroups: [nodeops.dev]
-  resources: [nodeoperationrequests, nodeoperations]
+  resources: [nodeoperationpolicies, nodeoperationrequests, nodeoperations]
   verbs: [create, update, patch, delete, deletecollection]
 # For kubectl nodeops freeze.
 - apiGroups: [""]
@@ -3529,6 +4868,19 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - controllerrevisions
+  verbs:
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
   - deployments
   - replicasets
   - statefulsets
@@ -3578,6 +4930,8 @@ rules:
   - nodeops.dev
   resources:
   - databaseclusters/status
+  - nodeoperationpolicies/finalizers
+  - nodeoperationpolicies/status
   - nodeoperationrequests/finalizers
   - nodeoperationrequests/status
   - nodeoperations/status
@@ -3586,16 +4940,15 @@ rules:
 - apiGroups:
   - nodeops.dev
   resources:
-  - nodeoperationrequests
+  - nodeoperationpolicies
   verbs:
-  - delete
   - get
   - list
-  - patch
   - watch
 - apiGroups:
   - nodeops.dev
   resources:
+  - nodeoperationrequests
   - nodeoperations
   verbs:
   - create

@@ -22,6 +22,7 @@ func CacheOptions(namespace string) cache.Options {
 		ByObject: map[client.Object]cache.ByObject{
 			&v1alpha1.NodeOperation{}:        {},
 			&v1alpha1.NodeOperationRequest{}: {},
+			&v1alpha1.NodeOperationPolicy{}:  {},
 			&v1alpha1.DatabaseCluster{}:      {},
 			&corev1.Namespace{}:              {Field: fields.OneTermEqualSelector("metadata.name", namespace)},
 			&corev1.Node{}:                   {Transform: trimming(trimNode)},

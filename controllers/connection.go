@@ -13,6 +13,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodeops-dev/nodeops/drivers/daemonwatch"
 	"github.com/nodeops-dev/nodeops/drivers/eviction"
 	"github.com/nodeops-dev/nodeops/internal/members"
 )
@@ -27,7 +28,9 @@ type Connection struct {
 	ServerVersion func(context.Context) (string, error)
 	// WatchDatabases returns a watcher that names each StatefulSet, pod or Service that changes.
 	WatchDatabases func(changed func(types.NamespacedName)) DatabaseWatcher
-	Clock          clock.PassiveClock
+	// WatchDaemonSets returns a watcher that says when what it knows has changed.
+	WatchDaemonSets func(changed func()) DaemonSetWatcher
+	Clock           clock.PassiveClock
 }
 
 // DatabaseWatcher follows the namespaces of databases.
@@ -53,7 +56,8 @@ func connect(ctx context.Context, manager ctrl.Manager) (Connection, error) {
 		WatchDatabases: func(changed func(types.NamespacedName)) DatabaseWatcher {
 			return members.NewWatcher(ctx, metadataClient, changed)
 		},
-		Clock: clock.RealClock{},
+		WatchDaemonSets: func(changed func()) DaemonSetWatcher { return daemonwatch.New(ctx, clientset, changed) },
+		Clock:           clock.RealClock{},
 	}, err
 }
 

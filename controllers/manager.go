@@ -146,6 +146,9 @@ func SetUp(ctx context.Context, manager ctrl.Manager, connection Connection, opt
 	if err := setUpNotifications(manager, env, options, admitter.awaitFirstDecision); err != nil {
 		return err
 	}
+	if err := setUpPolicies(manager, env, connection, options.Provider, admitter.awaitFirstDecision); err != nil {
+		return err
+	}
 	return admitter.watch(manager)
 }
 

@@ -21,7 +21,7 @@ import (
 
 const preflightTimeout = 15 * time.Second
 
-var customResources = []string{"nodeoperations", "nodeoperationrequests", "databaseclusters"}
+var customResources = []string{"nodeoperations", "nodeoperationrequests", "nodeoperationpolicies", "databaseclusters"}
 
 // Preflight finds what would leave the controller retrying in silence, and
 // returns it as one line. It creates the namespace if that is missing.
@@ -64,7 +64,10 @@ func vitalPermissions(namespace string, leaderElect bool) (vital []authorization
 		}
 	}
 	for _, name := range customResources {
-		need("", name+"."+v1alpha1.GroupVersion.Group, "", "get", "list", "watch", "patch")
+		need("", name+"."+v1alpha1.GroupVersion.Group, "", "get", "list", "watch")
+		if name != "nodeoperationpolicies" {
+			need("", name+"."+v1alpha1.GroupVersion.Group, "", "patch")
+		}
 		need("", name+"."+v1alpha1.GroupVersion.Group+"/status", "", "update")
 	}
 	for _, cached := range []string{"nodes", "persistentvolumes", "poddisruptionbudgets.policy", "volumeattachments.storage.k8s.io"} {

@@ -57,7 +57,8 @@ func (g *gauges) collect(out chan<- prometheus.Metric) {
 	var requests v1alpha1.NodeOperationRequestList
 	var nodes corev1.NodeList
 	var databases v1alpha1.DatabaseClusterList
-	for _, list := range []client.ObjectList{&ops, &requests, &nodes, &databases} {
+	var policies v1alpha1.NodeOperationPolicyList
+	for _, list := range []client.ObjectList{&ops, &requests, &nodes, &databases, &policies} {
 		if g.cache.List(ctx, list, client.UnsafeDisableDeepCopy) != nil {
 			return
 		}
@@ -66,6 +67,7 @@ func (g *gauges) collect(out chan<- prometheus.Metric) {
 	g.failures.collect(out, ops.Items, g.clock.Now())
 	collectRequests(out, requests.Items, ops.Items, g.clock.Now())
 	collectDatabases(out, databases.Items)
+	collectPolicies(out, policies.Items)
 	for i := range nodes.Items {
 		if hold, isHeld := marks.HoldOf(&nodes.Items[i]); isHeld {
 			collectHold(out, nodes.Items[i].Name, hold)

@@ -19,6 +19,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&NodeOperation{}, &NodeOperationList{},
 		&NodeOperationRequest{}, &NodeOperationRequestList{},
+		&NodeOperationPolicy{}, &NodeOperationPolicyList{},
 		&DatabaseCluster{}, &DatabaseClusterList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)

@@ -6,7 +6,7 @@ metadata:
   name: nodeops-viewer
 rules:
 - apiGroups: [nodeops.dev]
-  resources: [databaseclusters, nodeoperationrequests, nodeoperations]
+  resources: [databaseclusters, nodeoperationpolicies, nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [nodes, persistentvolumes, pods]
@@ -44,7 +44,7 @@ metadata:
   name: nodeops-operator
 rules:
 - apiGroups: [nodeops.dev]
-  resources: [databaseclusters, nodeoperationrequests, nodeoperations]
+  resources: [databaseclusters, nodeoperationpolicies, nodeoperationrequests, nodeoperations]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [nodes, persistentvolumes, pods]
@@ -75,7 +75,7 @@ rules:
   resourceNames: [nodeops]
   verbs: [get]
 - apiGroups: [nodeops.dev]
-  resources: [nodeoperationrequests, nodeoperations]
+  resources: [nodeoperationpolicies, nodeoperationrequests, nodeoperations]
   verbs: [create, update, patch, delete, deletecollection]
 # For kubectl nodeops freeze.
 - apiGroups: [""]

@@ -65,6 +65,19 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - controllerrevisions
+  verbs:
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
   - deployments
   - replicasets
   - statefulsets
@@ -114,6 +127,8 @@ rules:
   - nodeops.dev
   resources:
   - databaseclusters/status
+  - nodeoperationpolicies/finalizers
+  - nodeoperationpolicies/status
   - nodeoperationrequests/finalizers
   - nodeoperationrequests/status
   - nodeoperations/status
@@ -122,16 +137,15 @@ rules:
 - apiGroups:
   - nodeops.dev
   resources:
-  - nodeoperationrequests
+  - nodeoperationpolicies
   verbs:
-  - delete
   - get
   - list
-  - patch
   - watch
 - apiGroups:
   - nodeops.dev
   resources:
+  - nodeoperationrequests
   - nodeoperations
   verbs:
   - create

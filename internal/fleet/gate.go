@@ -47,7 +47,7 @@ func Selected(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOpe
 			selected[string(replacement.Name)] = true
 		}
 	}
-	if selector, err := request.Spec.NodeSelector.Compile(); err == nil && request.Spec.NodeSelector != nil {
+	if selector, err := selectorOf(request); err == nil && !selector.Empty() {
 		for i := range nodes {
 			if selector.Matches(labels.Set(nodes[i].Labels)) {
 				selected[nodes[i].Name] = true
@@ -55,6 +55,14 @@ func Selected(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOpe
 		}
 	}
 	return selected
+}
+
+// selectorOf knows that a policy's request names only the drifted nodes of a larger fleet.
+func selectorOf(request *v1alpha1.NodeOperationRequest) (labels.Selector, error) {
+	if request.Spec.NodeSelector == nil {
+		return labels.Parse(request.Annotations[v1alpha1.FleetAnnotation])
+	}
+	return request.Spec.NodeSelector.Compile()
 }
 
 // Limits resolves a running request's limits for admission.

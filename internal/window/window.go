@@ -17,32 +17,46 @@ import (
 type Set []window
 
 type window struct {
+	Schedule
+	duration time.Duration
+}
+
+// Schedule is a recurring time.
+type Schedule struct {
 	// schedule runs on wall-clock readings, written as if they were UTC. Given
 	// the zone itself, cron would drop a start that daylight saving skips, and
 	// double one that it repeats.
 	schedule cron.Schedule
 	zone     *time.Location
-	duration time.Duration
 }
 
 // Parse compiles windows, and names the field of one that is wrong.
 func Parse(specs []v1alpha1.Window) (Set, error) {
 	var set Set
 	for i, spec := range specs {
-		schedule, err := parseSchedule(spec.Schedule)
+		schedule, err := ParseSchedule("schedule", spec.Schedule, spec.TimeZone)
 		if err != nil {
-			return nil, fmt.Errorf("windows[%d].schedule %q: %w", i, spec.Schedule, err)
+			return nil, fmt.Errorf("windows[%d].%w", i, err)
 		}
-		zone, err := time.LoadLocation(spec.TimeZone)
-		if err != nil || spec.TimeZone == "Local" || spec.TimeZone == "localtime" {
-			return nil, fmt.Errorf("windows[%d].timeZone %q is not an IANA time zone, such as Europe/Berlin", i, spec.TimeZone)
-		}
-		set = append(set, window{schedule: schedule, zone: zone, duration: spec.Duration.Value()})
+		set = append(set, window{Schedule: schedule, duration: spec.Duration.Value()})
 	}
 	return set, nil
 }
 
-func parseSchedule(line string) (cron.Schedule, error) {
+// ParseSchedule compiles a cron line. An error starts with the line's field, or with timeZone.
+func ParseSchedule(field, line, timeZone string) (Schedule, error) {
+	schedule, err := parseCron(line)
+	if err != nil {
+		return Schedule{}, fmt.Errorf("%s %q: %w", field, line, err)
+	}
+	zone, err := time.LoadLocation(timeZone)
+	if err != nil || timeZone == "Local" || timeZone == "localtime" {
+		return Schedule{}, fmt.Errorf("timeZone %q is not an IANA time zone, such as Europe/Berlin", timeZone)
+	}
+	return Schedule{schedule: schedule, zone: zone}, nil
+}
+
+func parseCron(line string) (cron.Schedule, error) {
 	line = strings.TrimSpace(line)
 	if strings.Contains(line, "TZ=") {
 		return nil, errors.New("put the time zone in timeZone")
@@ -72,13 +86,13 @@ type State struct {
 func (s Set) At(now time.Time) State {
 	state := State{Open: len(s) == 0}
 	for _, w := range s {
-		if start := w.after(now.Add(-w.duration)); !start.IsZero() && !start.After(now) {
+		if start := w.After(now.Add(-w.duration)); !start.IsZero() && !start.After(now) {
 			state.Open = true
 			if end := start.Add(w.duration); end.After(state.Closes) {
 				state.Closes = end
 			}
 		}
-		if next := w.after(now); !next.IsZero() && (state.Opens.IsZero() || next.Before(state.Opens)) {
+		if next := w.After(now); !next.IsZero() && (state.Opens.IsZero() || next.Before(state.Opens)) {
 			state.Opens = next
 		}
 	}
@@ -93,23 +107,23 @@ func (s State) Changes() time.Time {
 	return s.Opens
 }
 
-// after returns the first start later than t.
-func (w window) after(t time.Time) time.Time {
-	_, offset := t.In(w.zone).Zone()
+// After returns the first start later than t.
+func (s Schedule) After(t time.Time) time.Time {
+	_, offset := t.In(s.zone).Zone()
 	reading := t.UTC().Add(time.Duration(offset) * time.Second)
 	for {
-		if reading = w.schedule.Next(reading); reading.IsZero() {
+		if reading = s.schedule.Next(reading); reading.IsZero() {
 			return reading
 		}
-		if start := w.moment(reading); start.After(t) {
+		if start := s.moment(reading); start.After(t) {
 			return start
 		}
 	}
 }
 
 // moment returns when the zone's clocks first show the reading, or jump past it.
-func (w window) moment(reading time.Time) time.Time {
-	before := reading.Add(-24 * time.Hour).In(w.zone)
+func (s Schedule) moment(reading time.Time) time.Time {
+	before := reading.Add(-24 * time.Hour).In(s.zone)
 	_, offset := before.Zone()
 	moment := reading.Add(-time.Duration(offset) * time.Second)
 	_, change := before.ZoneBounds()

@@ -1,0 +1,49 @@
+package v1alpha1
+
+// Keys that a policy reads or writes.
+const (
+	// PolicyLabel, on a request, names the policy that created it.
+	PolicyLabel = "nodeops.dev/policy"
+	// PolicyRevisionAnnotation, on a policy's request, holds the status.revision that it was made from.
+	PolicyRevisionAnnotation = "nodeops.dev/policy-revision"
+	// ScheduledAnnotation, on a policy's request, holds the time of the schedule that it answers.
+	ScheduledAnnotation = "nodeops.dev/scheduled-for"
+	// FleetAnnotation, on a request, holds a label selector of more nodes that count towards its maxUnavailable.
+	FleetAnnotation = "nodeops.dev/fleet"
+	// PausedByPolicyAnnotation is on a request that its policy has paused, and will resume.
+	PausedByPolicyAnnotation = "nodeops.dev/paused-by-policy"
+	// CuredAnnotation, on a policy's operation that has succeeded, says whether the triggers then cleared.
+	CuredAnnotation = "nodeops.dev/cured"
+	// RebootRequiredLabel is what the reboot reporter puts on its node.
+	RebootRequiredLabel = "nodeops.dev/reboot-required"
+)
+
+// The types of condition that only policies have.
+const (
+	// ConditionReady is true while no node has drifted, and nothing is left to do.
+	ConditionReady = "Ready"
+	// ConditionDrifted is true while a node has drifted, and unknown while the policy cannot tell.
+	ConditionDrifted = "Drifted"
+)
+
+// Reasons that only policies give.
+const (
+	ReasonNoDrift        Reason = "NoDrift"
+	ReasonObserving      Reason = "Observing"
+	ReasonRolling        Reason = "Rolling"
+	ReasonAwaitingCure   Reason = "AwaitingCure"
+	ReasonNodesDeferred  Reason = "NodesDeferred"
+	ReasonAwaitingPolicy Reason = "AwaitingPolicy"
+	ReasonSuspended      Reason = "Suspended"
+	ReasonDryRun         Reason = "DryRun"
+)
+
+// Reasons for a policy to need a person.
+const (
+	ReasonNotCured       Reason = "NotCured"
+	ReasonTriggerFailed  Reason = "TriggerFailed"
+	ReasonRequestHalted  Reason = "RequestHalted"
+	ReasonRequestFailed  Reason = "RequestFailed"
+	ReasonRequestRefused Reason = "RequestRefused"
+	ReasonOrderBroken    Reason = "OrderBroken"
+)

@@ -1,0 +1,244 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// NodeOperationPolicy keeps nodes current. Any of its triggers marks a node as
+// drifted, and it creates one NodeOperationRequest at a time for those nodes.
+// Deleting it deletes its requests, and so cancels the one that runs.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:scope=Cluster,shortName=nopol,categories=nodeops
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 50",message="metadata.name must be at most 50 characters, because the names of its requests start with it"
+// +kubebuilder:validation:XValidation:rule="!has(self.spec.after) || !(self.metadata.name in self.spec.after)",message="spec.after names the policy itself"
+// +kubebuilder:printcolumn:name="Type",type=string,JSONPath=`.spec.request.template.type`
+// +kubebuilder:printcolumn:name="Nodes",type=integer,JSONPath=`.status.selected`
+// +kubebuilder:printcolumn:name="Drifted",type=integer,JSONPath=`.status.drifted`
+// +kubebuilder:printcolumn:name="Why",type=string,JSONPath=`.status.why`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.reason`
+// +kubebuilder:printcolumn:name="Request",type=string,JSONPath=`.status.request`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Next Schedule",type=string,priority=1,JSONPath=`.status.schedule.next`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.message`
+type NodeOperationPolicy struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec says which nodes to keep current, and how. Every field may be changed.
+	Spec NodeOperationPolicySpec `json:"spec"`
+
+	// status says how many nodes have drifted, why, and what is done about it.
+	// +optional
+	// +kubebuilder:default={observedGeneration: 0}
+	Status NodeOperationPolicyStatus `json:"status,omitzero"`
+}
+
+// NodeOperationPolicyList is a list of NodeOperationPolicies.
+// +kubebuilder:object:root=true
+type NodeOperationPolicyList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []NodeOperationPolicy `json:"items"`
+}
+
+// NodeOperationPolicySpec is a fleet, what makes its nodes drift, and the cure.
+// +kubebuilder:validation:XValidation:rule="has(self.nodeSelector.matchLabels) && size(self.nodeSelector.matchLabels) > 0 || has(self.nodeSelector.matchExpressions) && size(self.nodeSelector.matchExpressions) > 0",message="nodeSelector is empty, and would select every node",fieldPath=".nodeSelector"
+// +kubebuilder:validation:XValidation:rule="!has(self.triggers.maxAge) || self.request.template.type == 'Cycle'",message="triggers.maxAge needs a Cycle, since nothing else makes a node younger",fieldPath=".triggers.maxAge"
+// +kubebuilder:validation:XValidation:rule="self.?retry.orValue(0) >= oldSelf.?retry.orValue(0)",message="retry can only be raised",fieldPath=".retry"
+type NodeOperationPolicySpec struct {
+	// nodeSelector chooses the nodes to keep current.
+	NodeSelector Selector `json:"nodeSelector"`
+
+	// triggers say what makes a node drift. Any one of them is enough.
+	Triggers Triggers `json:"triggers"`
+
+	// request is what to create for the drifted nodes. A change applies to the next request.
+	Request RequestTemplate `json:"request"`
+
+	// after names policies that go first. This one creates no request while any
+	// of them has a drifted node or an unfinished request, or cannot tell.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=32
+	After []ObjectName `json:"after,omitempty"`
+
+	// minNodeAge leaves a drifted node alone until it has been registered this long.
+	// +optional
+	MinNodeAge Duration `json:"minNodeAge,omitempty"`
+
+	// curePeriod is how long a trigger may take to clear once a node's operation
+	// has succeeded. If it has not by then, the policy stops. The default is 10m.
+	// +optional
+	CurePeriod Duration `json:"curePeriod,omitempty"`
+
+	// retry, when raised, lets the policy go on after a trigger that was not cured.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=10000
+	Retry int32 `json:"retry,omitempty"`
+
+	// suspend creates no request, and pauses the one that runs. A schedule that falls due meanwhile is skipped.
+	// +optional
+	Suspend bool `json:"suspend,omitempty"`
+
+	// dryRun says in status which nodes would be rolled. It creates no request, and pauses the one that runs.
+	// +optional
+	DryRun bool `json:"dryRun,omitempty"`
+
+	// historyLimit is how many succeeded requests are kept, with their operations. The default is 2.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=20
+	HistoryLimit *int32 `json:"historyLimit,omitempty"`
+}
+
+// Triggers are the ways in which a node can drift.
+// +kubebuilder:validation:XValidation:rule="has(self.outdatedMachine) || has(self.daemonSets) || has(self.maxAge) || has(self.kubeletBelow) || has(self.marks) || has(self.schedule)",message="at least one of outdatedMachine, daemonSets, maxAge, kubeletBelow, marks and schedule is required"
+type Triggers struct {
+	// outdatedMachine fires when the machine provider says that the node's pool would now launch something else.
+	// +optional
+	OutdatedMachine *OutdatedMachineTrigger `json:"outdatedMachine,omitempty"`
+
+	// daemonSets fires when the node's pod of one of these is behind its newest
+	// revision. Each must have the update strategy OnDelete.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	DaemonSets []DaemonSetReference `json:"daemonSets,omitempty"`
+
+	// maxAge fires when the node has been registered this long.
+	// +optional
+	MaxAge Duration `json:"maxAge,omitempty"`
+
+	// kubeletBelow fires when the kubelet is older than this version, such as
+	// v1.34.3. A vendor's suffix on the kubelet's version is ignored.
+	// +optional
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule="self.matches('^v(0|[1-9][0-9]{0,3})([.](0|[1-9][0-9]{0,3})){2}$')",message="must be a version such as v1.34.3, with no suffix"
+	KubeletBelow string `json:"kubeletBelow,omitempty"`
+
+	// marks fires when the node carries one of these labels, annotations or conditions.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	Marks []MarkTrigger `json:"marks,omitempty"`
+
+	// schedule fires, each time that it is due, for every node that was there at that time.
+	// +optional
+	Schedule *ScheduleTrigger `json:"schedule,omitempty"`
+}
+
+// OutdatedMachineTrigger asks the machine provider.
+type OutdatedMachineTrigger struct {
+	// interval is how often the provider is asked about each machine. The default
+	// is 5m. All policies together make at most 10 calls a second.
+	// +optional
+	Interval Duration `json:"interval,omitempty"`
+}
+
+// DaemonSetReference names a DaemonSet.
+type DaemonSetReference struct {
+	// namespace is the DaemonSet's.
+	Namespace NamespaceName `json:"namespace"`
+	// name is the DaemonSet's.
+	Name ObjectName `json:"name"`
+}
+
+func (r DaemonSetReference) String() string { return string(r.Namespace) + "/" + string(r.Name) }
+
+// MarkTrigger is a label, an annotation or a condition on a node.
+// +kubebuilder:validation:XValidation:rule="[has(self.label), has(self.annotation), has(self.condition)].exists_one(set, set)",message="exactly one of label, annotation and condition is required"
+// +kubebuilder:validation:XValidation:rule="!has(self.condition) || !has(self.value) || self.value in ['True', 'False', 'Unknown']",message="the value of a condition is True, False or Unknown",fieldPath=".value"
+type MarkTrigger struct {
+	// label is the key of a label.
+	// +optional
+	Label LabelKey `json:"label,omitempty"`
+
+	// annotation is the key of an annotation.
+	// +optional
+	Annotation LabelKey `json:"annotation,omitempty"`
+
+	// condition is the type of a condition.
+	// +optional
+	Condition LabelKey `json:"condition,omitempty"`
+
+	// value is what the mark must say. By default a label or an annotation may
+	// say anything, and a condition must be True.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	Value *string `json:"value,omitempty"`
+
+	// for is how long the node must have carried it. A condition counts from its
+	// last transition, and a label or an annotation from when the policy first saw it.
+	// +optional
+	For Duration `json:"for,omitempty"`
+}
+
+// ScheduleTrigger is a recurring time.
+type ScheduleTrigger struct {
+	// cron is five cron fields, or a name such as @weekly.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=128
+	Cron string `json:"cron"`
+
+	// timeZone is the IANA zone of cron, such as Europe/Berlin. The default is UTC.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	TimeZone string `json:"timeZone,omitempty"`
+}
+
+// RequestTemplate is a request without its targets.
+// +kubebuilder:validation:XValidation:rule="self.template.type in ['Upgrade', 'Cycle']",message="a policy runs an Upgrade or a Cycle, since the other types do not leave a node in service in place of the drifted one",fieldPath=".template.type"
+// +kubebuilder:validation:XValidation:rule="!has(self.template.upgrade) || has(self.template.upgrade.template)",message="upgrade.template is required; image and layout are for a database",fieldPath=".template.upgrade"
+// +kubebuilder:validation:XValidation:rule="!has(self.concurrencyPerGroup) || has(self.groupBy)",message="concurrencyPerGroup needs groupBy",fieldPath=".concurrencyPerGroup"
+// +kubebuilder:validation:XValidation:rule="!self.?oneGroupAtATime.orValue(false) || has(self.groupBy)",message="oneGroupAtATime needs groupBy",fieldPath=".oneGroupAtATime"
+type RequestTemplate struct {
+	// template is the operation to run on each drifted node: an Upgrade or a Cycle.
+	Template OperationTemplate `json:"template"`
+
+	// groupBy is a node label, such as topology.kubernetes.io/zone, whose values are the groups.
+	// +optional
+	GroupBy LabelKey `json:"groupBy,omitempty"`
+
+	// steerPods puts a PreferNoSchedule taint on nodes that wait their turn.
+	// +optional
+	SteerPods bool `json:"steerPods,omitempty"`
+
+	// concurrency is how many operations run at once: a count, or a percentage of
+	// the request's nodes, rounded down but at least 1. The default is 1.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 10000 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a count from 1 to 10000, or a percentage from 1% to 100%"
+	Concurrency *intstr.IntOrString `json:"concurrency,omitempty"`
+
+	// concurrencyPerGroup is how many operations run at once in one group.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 10000 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a count from 1 to 10000, or a percentage from 1% to 100%"
+	ConcurrencyPerGroup *intstr.IntOrString `json:"concurrencyPerGroup,omitempty"`
+
+	// oneGroupAtATime finishes each group before it starts the next.
+	// +optional
+	OneGroupAtATime bool `json:"oneGroupAtATime,omitempty"`
+
+	// maxUnavailable is how many of the policy's nodes, drifted or not, may be under
+	// an operation, held, cordoned or NotReady: a count, or a percentage of them all.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 10000 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a count from 1 to 10000, or a percentage from 1% to 100%"
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+
+	// maxFailures is how many operations may fail. One more halts the request.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=10000
+	MaxFailures int32 `json:"maxFailures,omitempty"`
+
+	// windows are when a request may be created, and its operations may start.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Windows []Window `json:"windows,omitempty"`
+}

@@ -1,0 +1,197 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/internal/drift"
+)
+
+// A pass looks at every node, so events wait for the next for longer as the cluster grows.
+const (
+	policyPace        = 500 * time.Millisecond
+	policyPacePerNode = time.Millisecond
+)
+
+// DaemonSetWatcher follows the named DaemonSets and no others, and returns what is known of each.
+type DaemonSetWatcher interface {
+	Follow(names []v1alpha1.DaemonSetReference) map[v1alpha1.DaemonSetReference]drift.DaemonSet
+}
+
+// policyReconciler decides every NodeOperationPolicy in one pass, whatever key it
+// is given. They share one look at the nodes, and none goes by a stale word on those before it.
+type policyReconciler struct {
+	environment
+	// caughtUp returns once the cache has all that the last leader did.
+	caughtUp   func(context.Context) error
+	daemonSets DaemonSetWatcher
+	// pace is how long an event waits for its pass. It is zero while there is no policy.
+	pace atomic.Int64
+
+	// These belong to the one worker.
+	machines machinePoll
+	memories map[types.UID]*policyMemory
+}
+
+// policyMemory is what is kept of one policy between passes.
+type policyMemory struct {
+	memory[*v1alpha1.NodeOperationPolicy]
+	sightings drift.Sightings
+	// spent are the requests whose operations need not be listed again.
+	spent []*v1alpha1.NodeOperationRequest
+}
+
+func newPolicyReconciler(env environment, caughtUp func(context.Context) error, provider machine.Provider) *policyReconciler {
+	return &policyReconciler{
+		environment: env, caughtUp: caughtUp,
+		machines: machinePoll{provider: provider, clock: env.clock, answers: map[string]drift.Machine{}, pools: map[string]string{}},
+		memories: map[types.UID]*policyMemory{},
+	}
+}
+
+func (r *policyReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	if err := r.caughtUp(ctx); err != nil {
+		return ctrl.Result{}, err
+	}
+	// From before anything is read, so that no event falls between the read and the next pass.
+	r.pace.CompareAndSwap(0, int64(policyPace))
+	policies, err := r.policies(ctx)
+	if err != nil {
+		return retryRaces(ctrl.Result{}, err)
+	}
+	order := drift.NewOrder(policies)
+	shared, err := r.survey(ctx, order.Policies)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	wakeAt := shared.pollAt
+	for _, policy := range order.Policies {
+		m, world := r.memories[policy.UID], shared.worldOf(policy)
+		world.Turn, world.Sightings = order.Turn(policy), m.sightings
+		decision, err := r.tend(ctx, m, policy, world)
+		if ctx.Err() != nil {
+			return ctrl.Result{}, ctx.Err()
+		}
+		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			ctrl.LoggerFrom(ctx).Info("retrying", "policy", policy.Name, "error", err.Error())
+		}
+		order.Settle(policy, err == nil && decision.Settled)
+		// One policy's trouble backs off that policy alone.
+		if again := m.requeue(r.clock.Now(), decision.WakeAt, err != nil).RequeueAfter; again > 0 {
+			wakeAt = earlier(wakeAt, r.clock.Now().Add(again))
+		}
+	}
+	if wakeAt.IsZero() {
+		return ctrl.Result{}, nil
+	}
+	return ctrl.Result{RequeueAfter: max(wakeAt.Sub(r.clock.Now()), time.Duration(r.pace.Load()), soon)}, nil
+}
+
+// policies returns the newest known copy of each, and forgets those that have gone.
+func (r *policyReconciler) policies(ctx context.Context) (policies []*v1alpha1.NodeOperationPolicy, err error) {
+	var list v1alpha1.NodeOperationPolicyList
+	if err := r.cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("list policies: %w", err)
+	}
+	slices.SortFunc(list.Items, func(a, b v1alpha1.NodeOperationPolicy) int { return strings.Compare(a.Name, b.Name) })
+	present := map[types.UID]bool{}
+	for i := range list.Items {
+		cached := &list.Items[i]
+		if present[cached.UID] = true; r.memories[cached.UID] == nil {
+			r.memories[cached.UID] = &policyMemory{}
+		}
+		policy, err := r.memories[cached.UID].freshest(ctx, r.live, cached, &v1alpha1.NodeOperationPolicy{})
+		if client.IgnoreNotFound(err) != nil {
+			return nil, fmt.Errorf("get policy %s: %w", cached.Name, err)
+		}
+		if err == nil && policy.UID == cached.UID && policy.DeletionTimestamp == nil {
+			policies = append(policies, policy)
+		}
+	}
+	maps.DeleteFunc(r.memories, func(uid types.UID, _ *policyMemory) bool { return !present[uid] })
+	return policies, nil
+}
+
+// tend decides one policy, and carries the decision out.
+func (r *policyReconciler) tend(ctx context.Context, m *policyMemory, policy *v1alpha1.NodeOperationPolicy, world drift.World) (drift.Decision, error) {
+	ctx, cancel := context.WithTimeout(ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx).WithValues("policy", policy.Name)), stepTimeout)
+	defer cancel()
+	var err error
+	if world.Requests, err = r.requests(ctx, m, policy); err != nil {
+		return drift.Decision{}, err
+	}
+	world.Now, world.Operating = r.clock.Now(), r.operating(ctx)
+	decision := drift.Decide(policy, world)
+	if decision.Create != nil {
+		if decision, err = r.create(ctx, m, policy, &world, decision.Create); err != nil {
+			return drift.Decision{}, err
+		}
+	}
+	m.sightings = decision.Sightings
+	if !equality.Semantic.DeepEqual(&policy.Status, &decision.Status) {
+		next := policy.DeepCopy()
+		next.Status = decision.Status
+		err := r.live.Status().Update(ctx, next)
+		if m.note(next, err); err != nil {
+			return decision, fmt.Errorf("save the status: %w", err)
+		}
+		r.announcePolicy(ctx, policy, next)
+	}
+	m.spent = decision.Spent
+	more, err := r.carryOut(ctx, decision)
+	if more {
+		decision.WakeAt = r.clock.Now()
+	}
+	return decision, errors.Join(err, world.Refusal)
+}
+
+// create decides again by what the server says now, since a watch can fall
+// behind in silence, and creates the request if it is still wanted.
+func (r *policyReconciler) create(ctx context.Context, m *policyMemory, policy *v1alpha1.NodeOperationPolicy, world *drift.World, wanted *v1alpha1.NodeOperationRequest) (drift.Decision, error) {
+	if err := r.confirm(ctx, m, policy, world, wanted); err != nil {
+		return drift.Decision{}, err
+	}
+	decision := drift.Decide(policy, *world)
+	request := decision.Create
+	if request == nil {
+		// What the server knew better may be the provider's doubt, which no event follows.
+		decision.WakeAt = world.Now
+		return decision, nil
+	}
+	switch err := r.live.Create(ctx, request); {
+	case err == nil:
+		world.Requests = append(world.Requests, drift.Request{NodeOperationRequest: request})
+	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsAlreadyExists(err):
+		world.Refusal = fmt.Errorf("create request %s: %w", request.Name, err)
+	default:
+		return drift.Decision{}, fmt.Errorf("create request %s: %w", request.Name, err)
+	}
+	return drift.Decide(policy, *world), nil
+}
+
+func (r *policyReconciler) announcePolicy(ctx context.Context, was, is *v1alpha1.NodeOperationPolicy) {
+	status := &is.Status
+	if status.Requests > was.Status.Requests {
+		ctrl.LoggerFrom(ctx).Info("created a request", "request", status.Request, "why", status.Why)
+		r.events.Eventf(is, nil, corev1.EventTypeNormal, string(v1alpha1.ReasonRolling), "CreateRequest", "created request %s: %s", status.Request, status.Why)
+	}
+	if status.Reason != was.Status.Reason && drift.Stalls(status.Reason) {
+		ctrl.LoggerFrom(ctx).Info("stalled", "reason", status.Reason, "message", status.Message)
+		r.events.Eventf(is, nil, corev1.EventTypeWarning, string(status.Reason), "Stall", "%s", status.Message)
+	}
+}

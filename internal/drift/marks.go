@@ -1,0 +1,87 @@
+package drift
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// maxSightings is how many first sightings outlive a restart. The others' clocks
+// start again, which can only delay them, and they move up as these are rolled.
+const maxSightings = 64
+
+func (p *pass) examineMarks(f *finding) {
+	for i := range p.spec.Triggers.Marks {
+		mark := &p.spec.Triggers.Marks[i]
+		since, carried := carries(f.Node, mark)
+		if !carried {
+			continue
+		}
+		name := describe(mark)
+		if since.IsZero() {
+			since = p.Now.Truncate(time.Second)
+			if mark.For != "" {
+				key := sighted{f.UID, name}
+				since = cmp.Or(p.World.Sightings[key], since)
+				p.decision.Sightings[key] = since
+			}
+		}
+		early := mark.For != "" && !p.reached(since.Add(mark.For.Value()))
+		f.signs = append(f.signs, sign{trigger: v1alpha1.TriggerMarks, detail: "it has the " + name, early: early, since: since})
+	}
+}
+
+// carries gives a time only for a condition that has one.
+func carries(node *corev1.Node, mark *v1alpha1.MarkTrigger) (since time.Time, carried bool) {
+	if mark.Condition != "" {
+		for _, condition := range node.Status.Conditions {
+			if string(condition.Type) == string(mark.Condition) && string(condition.Status) == ptr.Deref(mark.Value, string(corev1.ConditionTrue)) {
+				return condition.LastTransitionTime.Time, true
+			}
+		}
+		return time.Time{}, false
+	}
+	value, has := node.Labels[string(mark.Label)]
+	if mark.Annotation != "" {
+		value, has = node.Annotations[string(mark.Annotation)]
+	}
+	return time.Time{}, has && value == ptr.Deref(mark.Value, value)
+}
+
+func describe(mark *v1alpha1.MarkTrigger) string {
+	name := "label " + string(mark.Label)
+	if mark.Annotation != "" {
+		name = "annotation " + string(mark.Annotation)
+	} else if mark.Condition != "" {
+		name = "condition " + string(mark.Condition)
+	}
+	if mark.Value != nil {
+		name += "=" + *mark.Value
+	}
+	return name
+}
+
+func restoreSightings(saved []v1alpha1.Sighting) Sightings {
+	sightings := Sightings{}
+	for _, s := range saved {
+		sightings[sighted{s.Node, s.Mark}] = s.Since.Time
+	}
+	return sightings
+}
+
+func (s Sightings) oldest() (saved []v1alpha1.Sighting) {
+	keys := slices.SortedFunc(maps.Keys(s), func(a, b sighted) int {
+		return cmp.Or(s[a].Compare(s[b]), cmp.Compare(a.node, b.node), cmp.Compare(a.mark, b.mark))
+	})
+	for _, key := range keys[:min(len(keys), maxSightings)] {
+		saved = append(saved, v1alpha1.Sighting{Node: key.node, Mark: key.mark, Since: metav1.NewTime(s[key])})
+	}
+	return saved
+}

@@ -1,0 +1,73 @@
+package drift
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// Order is the order among policies, through one round of deciding them all.
+type Order struct {
+	// Policies has each one after those that it names, and otherwise in order of name.
+	Policies []*v1alpha1.NodeOperationPolicy
+
+	byName  map[string]*v1alpha1.NodeOperationPolicy
+	placed  map[string]bool
+	cycles  map[string]Verdict
+	settled map[string]bool
+}
+
+// NewOrder sorts the policies.
+func NewOrder(policies []*v1alpha1.NodeOperationPolicy) *Order {
+	o := &Order{
+		byName: map[string]*v1alpha1.NodeOperationPolicy{},
+		placed: map[string]bool{}, cycles: map[string]Verdict{}, settled: map[string]bool{},
+	}
+	for _, policy := range policies {
+		o.byName[policy.Name] = policy
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.byName)) {
+		o.place(name, nil)
+	}
+	return o
+}
+
+func (o *Order) place(name string, path []string) {
+	if start := slices.Index(path, name); start >= 0 {
+		cycle := path[start:]
+		for _, member := range cycle {
+			o.cycles[member] = verdict(v1alpha1.ReasonOrderBroken, "policies wait for each other: %s after %s", strings.Join(cycle, " after "), name)
+		}
+		return
+	}
+	policy := o.byName[name]
+	if policy == nil || o.placed[name] {
+		return
+	}
+	for _, before := range policy.Spec.After {
+		o.place(string(before), append(path, name))
+	}
+	o.placed[name], o.Policies = true, append(o.Policies, policy)
+}
+
+// Settle notes a Decision's Settled. A policy that could not be decided has not settled.
+func (o *Order) Settle(policy *v1alpha1.NodeOperationPolicy, settled bool) {
+	o.settled[policy.Name] = settled
+}
+
+// Turn returns what holds a policy back, once those before it have been decided.
+func (o *Order) Turn(policy *v1alpha1.NodeOperationPolicy) Verdict {
+	var waiting Verdict
+	for _, name := range policy.Spec.After {
+		if o.byName[string(name)] == nil {
+			return verdict(v1alpha1.ReasonOrderBroken, "policy %s, named in after, does not exist", name)
+		}
+		if !o.settled[string(name)] {
+			waiting = cmp.Or(waiting, verdict(v1alpha1.ReasonAwaitingPolicy, "waiting until policy %s has nothing left to do", name))
+		}
+	}
+	return cmp.Or(o.cycles[policy.Name], waiting)
+}

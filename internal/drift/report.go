@@ -1,0 +1,112 @@
+package drift
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/text"
+)
+
+// These caps, which the schema repeats, keep a status small whatever the fleet.
+const (
+	maxSample       = 10
+	maxDetailLength = 200
+)
+
+var stalling = []v1alpha1.Reason{
+	v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonNotCured, v1alpha1.ReasonTriggerFailed, v1alpha1.ReasonOrderBroken,
+	v1alpha1.ReasonRequestHalted, v1alpha1.ReasonRequestFailed, v1alpha1.ReasonRequestRefused,
+}
+
+// Stalls reports whether a policy that gives this reason needs a person.
+func Stalls(reason v1alpha1.Reason) bool { return slices.Contains(stalling, reason) }
+
+func (p *pass) report(says Verdict) {
+	s := p.status
+	s.ObservedGeneration, s.Reason, s.Message = p.policy.Generation, says.Reason, text.Line(says.Message, v1alpha1.MaxMessageLength)
+	s.Selected, s.Drifted, s.Nodes, s.Triggers = int32(len(p.Nodes)), 0, nil, p.counts()
+	s.Why, s.Sightings = p.why(s.Triggers), p.decision.Sightings.oldest()
+	idle := p.running().Reason == ""
+	for _, f := range p.findings {
+		if !f.drifted() {
+			continue
+		}
+		if s.Drifted++; len(s.Nodes) < maxSample {
+			line := v1alpha1.DriftedNode{Name: v1alpha1.ObjectName(f.Name), Why: f.why()}
+			if idle {
+				line.Deferred = text.Line(p.deferral(f.Node), maxDetailLength)
+			}
+			s.Nodes = append(s.Nodes, line)
+		}
+	}
+	blind := p.failure.Reason != "" || p.unsure()
+	current := s.Drifted == 0 && !blind && idle && p.unchecked == 0 && p.blocker().Reason == "" && !Stalls(s.Reason)
+	p.decision.Settled = current && p.Turn.Reason == ""
+
+	p.setCondition(v1alpha1.ConditionReady, truth(current), s.Message)
+	if blind && s.Drifted == 0 {
+		p.setCondition(v1alpha1.ConditionDrifted, metav1.ConditionUnknown, "")
+	} else {
+		p.setCondition(v1alpha1.ConditionDrifted, truth(s.Drifted > 0), s.Why)
+	}
+	working := s.Reason == v1alpha1.ReasonRolling || s.Reason == v1alpha1.ReasonObserving || s.Reason == v1alpha1.ReasonAwaitingCure
+	p.setCondition(v1alpha1.ConditionReconciling, truth(working), "")
+	if Stalls(s.Reason) {
+		p.setCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, s.Message)
+	} else {
+		p.setCondition(v1alpha1.ConditionStalled, metav1.ConditionFalse, "")
+	}
+}
+
+func (p *pass) setCondition(kind string, status metav1.ConditionStatus, message string) {
+	meta.SetStatusCondition(&p.status.Conditions, metav1.Condition{
+		Type: kind, Status: status, Reason: string(p.status.Reason), Message: message,
+		ObservedGeneration: p.policy.Generation, LastTransitionTime: metav1.NewTime(p.Now.Truncate(time.Second)),
+	})
+}
+
+func truth(holds bool) metav1.ConditionStatus {
+	if holds {
+		return metav1.ConditionTrue
+	}
+	return metav1.ConditionFalse
+}
+
+func (p *pass) counts() map[v1alpha1.Trigger]int32 {
+	counts := map[v1alpha1.Trigger]int32{}
+	for _, trigger := range configured(&p.spec.Triggers) {
+		counts[trigger] = 0
+		for _, f := range p.findings {
+			if f.shows(trigger) {
+				counts[trigger]++
+			}
+		}
+	}
+	return counts
+}
+
+func (p *pass) why(counts map[v1alpha1.Trigger]int32) string {
+	var parts []string
+	for _, trigger := range configured(&p.spec.Triggers) {
+		if counts[trigger] > 0 {
+			parts = append(parts, fmt.Sprintf("%s=%d", trigger, counts[trigger]))
+		}
+	}
+	return strings.Join(parts, ",")
+}
+
+func (f *finding) why() string {
+	var details []string
+	for _, s := range f.signs {
+		if !s.early {
+			details = append(details, s.detail)
+		}
+	}
+	return text.Line(strings.Join(details, "; "), maxDetailLength)
+}

@@ -1,0 +1,115 @@
+package drift
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/fleet"
+)
+
+// newRequest numbers the name, so that two controllers that both want the next request make one.
+func (p *pass) newRequest(targets []string) *v1alpha1.NodeOperationRequest {
+	// The UID keeps it apart from the requests of an earlier policy of this name.
+	sum := sha256.Sum256([]byte(p.policy.UID))
+	template := p.spec.Request.DeepCopy()
+	template.Template.Reason = cmp.Or(template.Template.Reason, "policy "+p.policy.Name+": "+p.why(p.counts()))
+	request := &v1alpha1.NodeOperationRequest{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            fmt.Sprintf("%s-%x-%d", p.policy.Name, sum[:2], p.status.Requests+1),
+			Labels:          map[string]string{v1alpha1.PolicyLabel: p.policy.Name},
+			Annotations:     map[string]string{v1alpha1.PolicyRevisionAnnotation: p.status.Revision, v1alpha1.FleetAnnotation: p.selector.String()},
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(p.policy, v1alpha1.GroupVersion.WithKind("NodeOperationPolicy"))},
+		},
+		Spec: v1alpha1.NodeOperationRequestSpec{
+			SkipMissing: true, Template: template.Template, GroupBy: template.GroupBy, SteerPods: template.SteerPods,
+			Concurrency: template.Concurrency, ConcurrencyPerGroup: template.ConcurrencyPerGroup, OneGroupAtATime: template.OneGroupAtATime,
+			MaxFailures: template.MaxFailures, Windows: template.Windows,
+		},
+	}
+	for _, name := range targets {
+		request.Spec.Nodes = append(request.Spec.Nodes, v1alpha1.ObjectName(name))
+	}
+	// A request would take a percentage of the drifted nodes alone.
+	if limit := template.MaxUnavailable; limit != nil {
+		request.Spec.MaxUnavailable = ptr.To(intstr.FromInt(min(fleet.Scale(limit, len(p.Nodes)), v1alpha1.MaxTargets)))
+	}
+	if !p.due.IsZero() {
+		request.Annotations[v1alpha1.ScheduledAnnotation] = stamp(p.due)
+	}
+	return request
+}
+
+func (r Request) number() int64 {
+	number, _ := strconv.ParseInt(r.Name[strings.LastIndexByte(r.Name, '-')+1:], 10, 64)
+	return number
+}
+
+// blocker finds a request that needs a person. A cancelled one counts, or the policy would undo the cancel at once.
+func (p *pass) blocker() Verdict {
+	for _, r := range p.Requests {
+		switch phase := r.Status.Phase; {
+		case phase == v1alpha1.PhaseHalted:
+			return verdict(v1alpha1.ReasonRequestHalted, "request %s has halted: %s", r.Name, r.Status.Message)
+		case phase == v1alpha1.PhaseFailed:
+			return verdict(v1alpha1.ReasonRequestFailed, "request %s has failed: %s; retry or delete it", r.Name, r.Status.Message)
+		case phase == v1alpha1.PhaseCancelled:
+			return verdict(v1alpha1.ReasonRequestFailed, "request %s was cancelled; delete it to go on", r.Name)
+		}
+	}
+	return Verdict{}
+}
+
+func (p *pass) running() Verdict {
+	for _, r := range p.Requests {
+		switch {
+		case r.Status.Phase.Finished():
+		case p.spec.DryRun:
+			return verdict(v1alpha1.ReasonDryRun, "request %s is paused while spec.dryRun is set", r.Name)
+		default:
+			return verdict(v1alpha1.ReasonRolling, "request %s has not ended", r.Name)
+		}
+	}
+	return Verdict{}
+}
+
+// steer keeps the running request in step with the policy. A pause that someone else has set stays theirs.
+func (p *pass) steer(pause bool) {
+	for _, r := range p.Requests {
+		if r.Status.Phase.Finished() {
+			continue
+		}
+		if _, ours := r.Annotations[v1alpha1.PausedByPolicyAnnotation]; ours && !pause {
+			p.decision.Resume = r.NodeOperationRequest
+		} else if pause && !r.Spec.Paused {
+			p.decision.Pause = r.NodeOperationRequest
+		}
+		for _, op := range r.Operations {
+			if op.Spec.Queued && !op.Spec.Cancel && !op.Status.Phase.Finished() && p.needless(op) {
+				p.decision.Withdraw = append(p.decision.Withdraw, op)
+			}
+		}
+	}
+}
+
+// needless reports whether a node that waits its turn, perhaps for days, has been cured or taken out meanwhile.
+func (p *pass) needless(op *v1alpha1.NodeOperation) bool {
+	f := p.byUID[op.Spec.TargetUID]
+	return p.failure.Reason == "" && (f == nil || optedOut(f.Node) || (!f.unsure && len(f.signs) == 0))
+}
+
+func (p *pass) prune() {
+	spent := p.decision.Spent
+	for _, r := range spent[:max(len(spent)-int(ptr.Deref(p.spec.HistoryLimit, defaultHistoryLimit)), 0)] {
+		if r.DeletionTimestamp == nil {
+			p.decision.Prune = append(p.decision.Prune, r)
+		}
+	}
+}

@@ -1,0 +1,29 @@
+package advice
+
+import "github.com/nodeops-dev/nodeops/api/v1alpha1"
+
+var (
+	editPolicy   = to("Change the policy", "edit nopol $name")
+	listPolicies = to("List the policies", "get nopol -o wide")
+	explainRoll  = to("See what became of it", "nodeops explain $request")
+)
+
+var policyRemedies = remedies{
+	v1alpha1.ReasonNoDrift:        say("No trigger fires on any selected node. There is nothing to do."),
+	v1alpha1.ReasonObserving:      say("It acts once it has heard of every node. The provider is asked about 10 machines a second."),
+	v1alpha1.ReasonRolling:        say("Its request runs. It creates the next only after that has succeeded.", to("Follow it", "nodeops watch $request")),
+	v1alpha1.ReasonAwaitingCure:   say("The triggers have curePeriod to clear on the nodes that were just rolled."),
+	v1alpha1.ReasonNodesDeferred:  say("Each drifted node is rolled once what defers it has ended. A held node needs a person.", status),
+	v1alpha1.ReasonAwaitingPolicy: say("It goes on once the policy in the message has no drifted node and no unfinished request.", listPolicies),
+	v1alpha1.ReasonSuspended:      say("It still counts drifted nodes, and starts no operation.", to("Let it go on", "nodeops resume nopol/$name")),
+	v1alpha1.ReasonDryRun: say("It only says what it would do.",
+		to("Let it act", `patch nopol $name --type=merge -p {"spec":{"dryRun":false}}`)),
+	v1alpha1.ReasonNotCured: say("An operation succeeded, and its node has still drifted, so rolling more would not help. "+
+		"Correct the trigger, the template or the node. If the drift is new, raise spec.retry.", editPolicy),
+	v1alpha1.ReasonTriggerFailed: say("No node counts as drifted until the provider or the DaemonSet in the message can be read. It keeps trying.", editPolicy),
+	v1alpha1.ReasonRequestHalted: say("It creates no request until this one has succeeded or is deleted.", explainRoll, retry),
+	v1alpha1.ReasonRequestFailed: say("It creates no request until this one has succeeded or is deleted.", explainRoll, retry,
+		to("Or let the policy start afresh", "delete nopr $request")),
+	v1alpha1.ReasonRequestRefused: say("The API server refused its request. Correct the admission policy, quota or role in the message. It keeps trying."),
+	v1alpha1.ReasonOrderBroken:    say("Create the missing policy, or correct spec.after.", listPolicies, editPolicy),
+}

@@ -1,0 +1,31 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/drift"
+)
+
+var (
+	policySelected = gauge("nodeops_policy_selected_nodes", "Nodes that a policy selects.", "policy")
+	policyDrifted  = gauge("nodeops_policy_drifted_nodes", "A policy's nodes that have drifted. Zero while a trigger cannot be read.", "policy")
+	policyTrigger  = gauge("nodeops_policy_trigger_nodes", "A policy's drifted nodes, by trigger. A node may count for several.", "policy", "trigger")
+	policyStalled  = gauge("nodeops_policy_stalled", "1 if a policy needs a person, else 0, with the reason that it gives.", "policy", "reason")
+	policySchedule = gauge("nodeops_policy_next_schedule_timestamp_seconds", "When a policy's schedule is due. It stays in the past until it gets its request.", "policy")
+)
+
+func collectPolicies(out chan<- prometheus.Metric, policies []v1alpha1.NodeOperationPolicy) {
+	for i := range policies {
+		name, status := policies[i].Name, &policies[i].Status
+		emit(out, policySelected, float64(status.Selected), name)
+		emit(out, policyDrifted, float64(status.Drifted), name)
+		emit(out, policyStalled, bit(drift.Stalls(status.Reason)), name, string(status.Reason))
+		for trigger, count := range status.Triggers {
+			emit(out, policyTrigger, float64(count), name, string(trigger))
+		}
+		if status.Schedule != nil {
+			emit(out, policySchedule, float64(status.Schedule.Next.Unix()), name)
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package policy_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+func (s scene) mark(node string) {
+	s.T.Helper()
+	s.Patch(s.GetNode(node), `{"metadata": {"labels": {"stale": "yes"}}}`)
+}
+
+func (s scene) latest(policy *api.NodeOperationPolicy) *api.NodeOperationRequest {
+	s.T.Helper()
+	requests := s.RequestsOf(policy)
+	return &requests[len(requests)-1]
+}
+
+// held is a script that cures its node once it is let go.
+func held() (script rig.Script, started <-chan string, release chan<- struct{}) {
+	nodes, released := make(chan string, 10), make(chan struct{})
+	return func(ctx context.Context, run rig.Run) error {
+		nodes <- run.Node
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-released:
+			return cure(ctx, run)
+		}
+	}, nodes, released
+}
+
+func (s scene) awaitStart(started <-chan string) (node string) {
+	s.T.Helper()
+	sandbox.Eventually(s.T, func() error {
+		if len(started) == 0 {
+			return errors.New("no upgrade has started")
+		}
+		return nil
+	})
+	return <-started
+}
+
+// With no history at all, only the policy's status can know.
+func TestAReplacementThatIsBornDriftedStopsThePolicy(t *testing.T) {
+	s := newScene(t)
+	s.Pool(machines.Hosts, rig.Pool{Options: []sandbox.NodeOption{stale}})
+	s.machine("a", stale)
+	policy := s.Policy("curePeriod: 1s, historyLimit: 0, %s, %s", staleTrigger, cycle)
+	s.await(policy, api.ReasonNotCured, 1, s.Name+"-new1", "label stale")
+	s.exports(`nodeops_policy_stalled{policy=%q,reason="NotCured"} 1`, policy.Name)
+	sandbox.Eventually(t, func() error {
+		if err := rig.Refresh(t.Context(), s.Client, policy); err != nil || policy.Status.Request == "" {
+			return err
+		}
+		return fmt.Errorf("request %s has not been pruned", policy.Status.Request)
+	})
+	s.staysAcrossARestart(policy)
+	s.equal("machines", rig.Tally{Made: 1, Terminated: 1}, machines.Tally(s.Name))
+
+	s.Pool(machines.Hosts, rig.Pool{})
+	s.Patch(policy, `{"spec": {"retry": 1}}`)
+	s.awaitRolls(policy, 2)
+	s.equal("machines", rig.Tally{Made: 2, Terminated: 2}, machines.Tally(s.Name))
+}
+
+func TestAFailedRequestBlocksTheNext(t *testing.T) {
+	s := newScene(t)
+	var mended atomic.Bool
+	a, b := s.Node("a", stale), s.Node("b")
+	policy := s.Policy("%s, %s", staleTrigger, s.upgrade(func(ctx context.Context, run rig.Run) error {
+		if !mended.Load() {
+			return errors.New("the script failed")
+		}
+		return cure(ctx, run)
+	}))
+	s.await(policy, api.ReasonRequestHalted, 1)
+	s.mark(b)
+	s.await(policy, api.ReasonRequestHalted, 2)
+	request := s.latest(policy)
+	s.Patch(request, `{"spec": {"maxFailures": 1}}`)
+	s.await(policy, api.ReasonRequestFailed, 2, request.Name)
+	s.staysAcrossARestart(policy)
+
+	mended.Store(true)
+	s.Patch(request, `{"spec": {"retry": 1}}`)
+	s.awaitRolls(policy, 2)
+	s.equal("rolled", [][]string{{a}, {b}}, s.rolled(policy))
+}
+
+func TestOneRequestAtATimeForTheNodesThatStillNeedIt(t *testing.T) {
+	s := newScene(t)
+	a, b, late := s.Node("a", stale), s.Node("b", stale), s.Node("late")
+	script, started, release := held()
+	policy := s.Policy("curePeriod: 5s, historyLimit: 1, %s, %s", staleTrigger, s.upgrade(script))
+	waiting := map[string]string{a: b, b: a}[s.awaitStart(started)]
+	s.mark(late)
+	s.await(policy, api.ReasonRolling, 3)
+	s.equal("rolled", [][]string{{a, b}}, s.rolled(policy))
+
+	s.Must(unlabel(t.Context(), waiting, "stale"))
+	request := s.latest(policy)
+	s.Await(request, api.PhaseRunning, "", "1 skipped")
+	s.Patch(policy, `{"spec": {"suspend": true}}`)
+	s.await(policy, api.ReasonSuspended, 2)
+	sandbox.Eventually(t, func() error {
+		if !s.latest(policy).Spec.Paused {
+			return errors.New("the request is not paused")
+		}
+		return nil
+	})
+	close(release)
+	s.Await(request, api.PhaseSucceeded, "")
+	s.await(policy, api.ReasonSuspended, 1)
+	s.equal("requests while suspended", int64(1), policy.Status.Requests)
+
+	s.Patch(policy, `{"spec": {"suspend": false}}`)
+	s.awaitRolls(policy, 2)
+	s.Must(s.AwaitGone(t.Context(), request))
+	s.equal("history", [][]string{{late}}, s.rolled(policy))
+	s.equal("runs on the node that was cured while it waited", 0, upgrades.Runs(s.Name, waiting))
+}
+
+func TestMaxUnavailableCountsTheNodesThatHaveNotDrifted(t *testing.T) {
+	s := newScene(t)
+	s.Node("a", stale)
+	cordoned := s.GetNode(s.Node("cordoned", func(node *corev1.Node) { node.Spec.Unschedulable = true }))
+	s.upgrade(cure)
+	policy := s.Policy("%s, request: {maxUnavailable: 50%%, template: {type: Upgrade, upgrade: {template: %s}}}", staleTrigger, s.Name)
+	s.await(policy, api.ReasonRolling, 1)
+	request := s.latest(policy)
+	s.Await(request, api.PhaseRunning, api.ReasonMaxUnavailable, cordoned.Name)
+
+	// Deleting the policy cancels what it has started.
+	s.Remove(policy)
+	s.Must(s.AwaitGone(t.Context(), request))
+}
