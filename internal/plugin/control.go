@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
@@ -90,10 +91,10 @@ func (a *app) controlCommand(cmd *cobra.Command, run func(context.Context, *laun
 
 func (a *app) pauseCommand() *cobra.Command {
 	return a.controlCommand(&cobra.Command{
-		Use: "pause (OPERATION | REQUEST | NODE)...", Short: "Stop an operation where that is safe, or a request's new starts", Args: subjects(1, 0),
+		Use: "pause (OPERATION | REQUEST | NODE | nopol/POLICY)...", Short: "Stop an operation where that is safe, or a request's new starts", Args: subjects(1, 0),
 		Long: `A paused operation stops at its next safe point, with its clocks, and keeps its
 locks and its cordon. A paused request starts no more operations, and lets those
-that run finish.`,
+that run finish. A paused policy creates no request, and pauses the one it has.`,
 		Example: "  kubectl nodeops pause upgrade-nodes-x7k2p",
 	}, func(ctx context.Context, l *launch, references []string) error {
 		return a.setPaused(ctx, l, references, true)
@@ -102,7 +103,7 @@ that run finish.`,
 
 func (a *app) resumeCommand() *cobra.Command {
 	return a.controlCommand(&cobra.Command{
-		Use: "resume (OPERATION | REQUEST | NODE)...", Short: "Go on after a pause", Args: subjects(1, 0),
+		Use: "resume (OPERATION | REQUEST | NODE | nopol/POLICY)...", Short: "Go on after a pause", Args: subjects(1, 0),
 		Example: "  kubectl nodeops resume upgrade-nodes-x7k2p",
 	}, func(ctx context.Context, l *launch, references []string) error {
 		return a.setPaused(ctx, l, references, false)
@@ -110,6 +111,9 @@ func (a *app) resumeCommand() *cobra.Command {
 }
 
 func (a *app) setPaused(ctx context.Context, l *launch, references []string, paused bool) error {
+	if slices.ContainsFunc(references, namesPolicy) {
+		return a.setSuspended(ctx, l, references, paused)
+	}
 	found, err := a.findUnfinished(ctx, references...)
 	for _, subject := range found {
 		done := "resumed"

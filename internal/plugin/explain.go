@@ -33,7 +33,7 @@ type explanation struct {
 func (a *app) explainCommand() *cobra.Command {
 	var format output
 	cmd := &cobra.Command{
-		Use: "explain (OPERATION | REQUEST | NODE)", Short: "Show what it waits for, and the command that would free it",
+		Use: "explain (OPERATION | REQUEST | NODE | nopol/POLICY)", Short: "Show what it waits for, and the command that would free it",
 		Long: `Show the timeline of an operation or the state of a request, what it waits for or
 why it ended, and what to do about that. A node's name stands for the operation
 that runs on it, or else the last one that did.`,
@@ -41,6 +41,9 @@ that runs on it, or else the last one that did.`,
   kubectl nodeops explain worker-1`,
 		Args: subjects(1, 1), ValidArgsFunction: a.completeSubjects,
 		RunE: func(cmd *cobra.Command, arguments []string) error {
+			if namesPolicy(arguments[0]) {
+				return a.explainPolicy(cmd.Context(), &format, arguments[0])
+			}
 			subject, err := a.find(cmd.Context(), arguments[0])
 			if err != nil {
 				return err

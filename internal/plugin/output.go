@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
@@ -110,12 +112,15 @@ func (o *output) encode(w io.Writer, value any) error {
 
 // printSubject prints an object as kubectl get would.
 func (o *output) printSubject(w io.Writer, subject cluster.Subject) error {
+	return o.printObject(w, subject.Kind(), subject.Object())
+}
+
+func (o *output) printObject(w io.Writer, kind schema.GroupVersionKind, object client.Object) error {
 	if o.value == "name" {
-		_, err := fmt.Fprintf(w, "%s/%s\n", strings.ToLower(subject.Kind().GroupKind().String()), subject.Name())
+		_, err := fmt.Fprintf(w, "%s/%s\n", strings.ToLower(kind.GroupKind().String()), object.GetName())
 		return err
 	}
-	object := subject.Object()
-	object.GetObjectKind().SetGroupVersionKind(subject.Kind())
+	object.GetObjectKind().SetGroupVersionKind(kind)
 	object.SetManagedFields(nil)
 	return o.encode(w, object)
 }

@@ -17,8 +17,8 @@ func (a *app) statusCommand() *cobra.Command {
 	options := overview.Options{}
 	cmd := &cobra.Command{
 		Use: "status", Short: "Show the whole cluster on one screen", Args: cobra.NoArgs,
-		Long: `Show the controller, the requests and operations that are unfinished or failed in
-the last day, the targets that are held, and the kubelets' versions by zone.`,
+		Long: `Show the controller, the policies, the requests and operations that are unfinished
+or failed in the last day, the held targets, and the kubelets' versions by zone.`,
 		Example: `  kubectl nodeops status
 
   # One pool, by instance type, with no list cut short

@@ -62,7 +62,11 @@ func merge(tables ...remedies) remedies {
 
 // For returns the advice for a reason. There is none for one that is newer than the plugin.
 func For(reason v1alpha1.Reason, c Case, session shell.Session) (advice Advice, known bool) {
-	remedy, known := all[reason]
+	return all.advise(reason, c, session)
+}
+
+func (r remedies) advise(reason v1alpha1.Reason, c Case, session shell.Session) (advice Advice, known bool) {
+	remedy, known := r[reason]
 	advice = Advice{Reason: reason, Text: remedy.text}
 	variables := c.variables(session)
 	for _, command := range remedy.commands {

@@ -1,6 +1,9 @@
 package advice
 
-import "github.com/nodeops-dev/nodeops/api/v1alpha1"
+import (
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/plugin/shell"
+)
 
 var (
 	editPolicy   = to("Change the policy", "edit nopol $name")
@@ -26,4 +29,15 @@ var policyRemedies = remedies{
 		to("Or let the policy start afresh", "delete nopr $request")),
 	v1alpha1.ReasonRequestRefused: say("The API server refused its request. Correct the admission policy, quota or role in the message. It keeps trying."),
 	v1alpha1.ReasonOrderBroken:    say("Create the missing policy, or correct spec.after.", listPolicies, editPolicy),
+}
+
+// borrowedRemedies are for the reasons that a policy shares with requests, where the remedy differs.
+var borrowedRemedies = remedies{
+	v1alpha1.ReasonInvalidSpec:   say("Correct the field in the message. Until then no node counts as drifted.", editPolicy),
+	v1alpha1.ReasonOutsideWindow: say("It creates its request once a window is open.", editPolicy),
+}
+
+// ForPolicy returns the advice that a policy needs in place of For's, if there is any.
+func ForPolicy(reason v1alpha1.Reason, c Case, session shell.Session) (advice Advice, differs bool) {
+	return borrowedRemedies.advise(reason, c, session)
 }

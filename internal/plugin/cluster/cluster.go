@@ -92,7 +92,7 @@ func mapper() meta.RESTMapper {
 			m.Add(version.WithKind(kind), scope)
 		}
 	}
-	add(v1alpha1.GroupVersion, meta.RESTScopeRoot, "NodeOperation", "NodeOperationRequest")
+	add(v1alpha1.GroupVersion, meta.RESTScopeRoot, "NodeOperation", "NodeOperationRequest", "NodeOperationPolicy")
 	add(v1alpha1.GroupVersion, meta.RESTScopeNamespace, "DatabaseCluster")
 	add(corev1.SchemeGroupVersion, meta.RESTScopeRoot, "Node", "Namespace", "PersistentVolume")
 	add(corev1.SchemeGroupVersion, meta.RESTScopeNamespace, "Pod", "PodTemplate")

@@ -35,6 +35,7 @@ type Options struct {
 // Overview is what status -o json prints.
 type Overview struct {
 	Controller Controller `json:"controller"`
+	Policies   []Policy   `json:"policies,omitempty"`
 	Requests   []Work     `json:"requests"`
 	Operations []Work     `json:"operations"`
 	Holds      []Hold     `json:"holds"`
@@ -115,6 +116,9 @@ func Read(ctx context.Context, c *cluster.Cluster, options Options, now time.Tim
 	}
 	o.addWork(operations.Items, requests.Items, only)
 	if err := o.addDatabases(ctx, c, only); err != nil {
+		return nil, err
+	}
+	if err := o.addPolicies(ctx, c, nodeList.Items, only != nil); err != nil {
 		return nil, err
 	}
 

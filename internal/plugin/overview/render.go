@@ -19,6 +19,7 @@ import (
 func (o *Overview) Render(page *screen.Page, few int) {
 	o.renderHeadline(page)
 	wide := few == 0
+	section(page, few, o.Policies, []string{"POLICY", "TYPE", "DRIFTED", "WHY", "REASON"}, func(p Policy) screen.Row { return p.row(wide) })
 	section(page, few, o.Requests, []string{"REQUEST", "TYPE", "PHASE", "DONE", "TIME", "REASON"}, func(w Work) screen.Row {
 		return o.workRow(w, w.Name, wide)
 	})
