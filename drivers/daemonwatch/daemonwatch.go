@@ -5,6 +5,7 @@ package daemonwatch
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -62,9 +63,15 @@ func (w *Watcher) keep(ctx context.Context, name v1alpha1.DaemonSetReference, v 
 	for pause := firstBackoff; ; pause = min(2*pause, maxBackoff) {
 		began := time.Now()
 		s := &session{client: w.client, namespace: string(name.Namespace), name: string(name.Name), view: v}
-		err := s.run(ctx)
-		v.reset(state{err: err})
-		if err == nil || time.Since(began) > maxBackoff {
+		// After a watch that was merely closed, the view stands until it has been read again.
+		switch err := s.run(ctx); {
+		case errors.Is(err, errChanged):
+			v.reset(state{})
+			pause = firstBackoff
+		case err != nil:
+			v.reset(state{err: err})
+		}
+		if time.Since(began) > maxBackoff {
 			pause = firstBackoff
 		}
 		select {

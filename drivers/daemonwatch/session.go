@@ -24,6 +24,8 @@ const (
 	readTimeout = 2 * time.Minute
 )
 
+var errChanged = errors.New("the DaemonSet has changed")
+
 // session follows one generation of one DaemonSet.
 type session struct {
 	client          kubernetes.Interface
@@ -34,7 +36,7 @@ type session struct {
 	set *appsv1.DaemonSet
 }
 
-// run returns nil when all must be read again: the DaemonSet has changed, or the server has closed a watch, as it does about twice an hour.
+// run returns nil once the server has closed a watch, as it does about twice an hour.
 func (s *session) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -81,7 +83,7 @@ func (s *session) follow(sets, pods <-chan watch.Event) error {
 			}
 		case *appsv1.DaemonSet:
 			if event.Type != watch.Modified || s.set == nil || object.Generation != s.set.Generation || observed(object) != observed(s.set) {
-				return nil
+				return errChanged
 			}
 		case *metav1.Status:
 			if err := apierrors.FromObject(object); !apierrors.IsResourceExpired(err) {
