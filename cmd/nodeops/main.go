@@ -22,6 +22,10 @@ import (
 )
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == rebootReporterCommand {
+		exit(reportReboots(ctrl.SetupSignalHandler(), os.Args[2:]))
+		return
+	}
 	settings := newSettings(flag.CommandLine)
 	flag.Parse()
 	if settings.version {
@@ -31,7 +35,11 @@ func main() {
 	log := zap.New(zap.UseFlagOptions(&settings.zap))
 	ctrl.SetLogger(log)
 	klog.SetLogger(log)
-	if err := run(ctrl.SetupSignalHandler(), settings); err != nil {
+	exit(run(ctrl.SetupSignalHandler(), settings))
+}
+
+func exit(err error) {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "nodeops:", text.Line(err.Error(), 2000))
 		os.Exit(1)
 	}
