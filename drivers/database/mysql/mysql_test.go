@@ -141,6 +141,7 @@ func TestOnRealServers(t *testing.T) {
 	}{
 		{"switchover", f.switchover},
 		{"credentials", f.credentials},
+		{"ca.crt", f.caCrtRequiresTLSAndItsChain},
 		{"stopped, lagging and delayed replicas", f.unfitReplicas},
 		{"table lock on the primary", f.blockedFence},
 		{"old primary restarted before the promotion", f.restartedPrimary},
