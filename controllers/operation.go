@@ -69,6 +69,7 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 	if table == nil {
 		return ctrl.Result{}, reconcile.TerminalError(fmt.Errorf("this controller has no table for a %s of this target", op.Spec.Type))
 	}
+	var fault error
 	for range maxSteps {
 		if op.Status.Phase.Finished() {
 			return r.conclude(ctx, m, op)
@@ -79,7 +80,7 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 				return ctrl.Result{}, err
 			}
 		}
-		next, step, err := r.step(ctx, table, op)
+		next, step, err := r.step(ctx, table, op, fault)
 		if err != nil {
 			return ctrl.Result{}, err
 		}
@@ -87,10 +88,14 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 		if due, needed := saveDue(op, next, step, m.savedAt); needed && r.clock.Now().Before(due) {
 			wakeAt = earlier(wakeAt, due)
 		} else if needed {
-			if err := r.save(ctx, m, op, next, step); err != nil {
+			if err := r.save(ctx, m, op, next, step); apierrors.IsInvalid(err) && fault == nil {
+				// The same notes would be refused for ever, in silence. Dropping them is as safe as a crash.
+				fault = err
+				continue
+			} else if err != nil {
 				return ctrl.Result{}, err
 			}
-			op = next
+			op, fault = next, nil
 		}
 		if !step.Again {
 			return m.requeue(r.clock.Now(), wakeAt, step.Err != nil), nil
@@ -100,7 +105,7 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 }
 
 // step runs one handler, and returns a copy of the operation with the status that should be saved.
-func (r *operationReconciler) step(ctx context.Context, table *phases.Table, op *v1alpha1.NodeOperation) (*v1alpha1.NodeOperation, result, error) {
+func (r *operationReconciler) step(ctx context.Context, table *phases.Table, op *v1alpha1.NodeOperation, fault error) (*v1alpha1.NodeOperation, result, error) {
 	frozen, err := r.frozen(ctx)
 	if err != nil {
 		return nil, result{}, err
@@ -116,6 +121,7 @@ func (r *operationReconciler) step(ctx context.Context, table *phases.Table, op 
 	before := loadState(op, &op.Status.PhaseStatus)
 	before.Committed = op.Status.Committed
 	wishes := controlsOf(op, frozen)
+	wishes.Fault = fault
 
 	stepCtx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()

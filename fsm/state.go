@@ -49,6 +49,9 @@ type Controls[P ~string] struct {
 	Cancel bool
 	// Timeouts and StuckAfter override the rows'.
 	Timeouts, StuckAfter map[P]time.Duration
+	// Fault, if set, is taken for the handler's error, and the handler is not run.
+	// With it a caller that cannot save a handler's work still reaches the deadline.
+	Fault error
 }
 
 func (s *State[P]) enter(phase P, now time.Time) {

@@ -98,6 +98,9 @@ func (s *step[P, S]) checking(row Row[P, S]) bool {
 }
 
 func (s *step[P, S]) handle(ctx context.Context, row Row[P, S]) error {
+	if s.controls.Fault != nil {
+		return s.controls.Fault
+	}
 	handler := row.Run
 	if s.checking(row) {
 		handler = row.PointOfNoReturn

@@ -80,6 +80,15 @@ func TestItWakesForTheEarliestOfItsTimes(t *testing.T) {
 	m.at("the deadline", m.after(50*time.Minute).WakeAt, time.Hour)
 }
 
+func TestAFaultStandsInForTheHandlerUntilTheDeadline(t *testing.T) {
+	m := begin(t, "First")
+	m.outcome, m.controls.Fault = finished, errors.New("cannot be saved")
+	m.after(time.Minute).is("First", fsm.ReasonRetrying)
+	if m.after(time.Hour); m.Event != fsm.TimedOut || !strings.Contains(m.State.Report.Message, "cannot be saved") {
+		t.Errorf("result = %+v", m.Result)
+	}
+}
+
 func TestWorkThatFinishedDuringAnOutageSucceeds(t *testing.T) {
 	m := begin(t, "First")
 	m.outcome = finished
