@@ -14,12 +14,6 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/text"
 )
 
-// The schema's bounds on what handlers may note. A status past them could never be saved.
-const (
-	maxLeftovers = 32
-	maxHistory   = 64
-)
-
 func controlsOf(op *v1alpha1.NodeOperation, frozen bool) controls {
 	wishes := controls{
 		Pause:       op.Spec.Paused || frozen,
@@ -49,7 +43,7 @@ func storeOperation(op *v1alpha1.NodeOperation, step result, wishes controls, no
 	status.CancelIgnored = status.CancelIgnored || (wishes.Cancel && status.Committed)
 	storeState(&status.PhaseStatus, step.State, op.Generation)
 	setConditions(&status.PhaseStatus, step.State.Stuck(now), now)
-	if step.Event != "" && len(status.History) < maxHistory {
+	if step.Event != "" && len(status.History) < v1alpha1.MaxHistory {
 		status.History = append(status.History, v1alpha1.PhaseEntry{Phase: status.Phase, StartedAt: metav1.NewTime(step.State.Since)})
 	}
 	// What blocked a phase that failed stays, for whoever asks why.
@@ -59,14 +53,18 @@ func storeOperation(op *v1alpha1.NodeOperation, step result, wishes controls, no
 	bound(&status.Record)
 }
 
+// bound cuts what is only there to be read, so that the status can be saved.
 func bound(record *v1alpha1.Record) {
 	record.Blockers = record.Blockers[:min(len(record.Blockers), v1alpha1.MaxBlockers)]
 	for i := range record.Blockers {
 		blocker := &record.Blockers[i]
-		blocker.Name, blocker.Message = text.Line(blocker.Name, 253), message(blocker.Message)
+		blocker.Name, blocker.Message = text.Line(blocker.Name, v1alpha1.MaxNameLength), message(blocker.Message)
 		blocker.By = blocker.By[:min(len(blocker.By), v1alpha1.MaxBlockers)]
+		for j, holder := range blocker.By {
+			blocker.By[j] = text.Line(holder, v1alpha1.MaxHolderLength)
+		}
 	}
-	record.Leftovers = record.Leftovers[:min(len(record.Leftovers), maxLeftovers)]
+	record.Leftovers = record.Leftovers[:min(len(record.Leftovers), v1alpha1.MaxLeftovers)]
 	for i := range record.Leftovers {
 		leftover := &record.Leftovers[i]
 		leftover.Name, leftover.Message = message(leftover.Name), message(leftover.Message)

@@ -14,9 +14,6 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/marks"
 )
 
-// maxNewestNodes is the schema's bound. A node left out only counts as a newcomer, which is the safe side.
-const maxNewestNodes = 32
-
 // noteNewestNodes records what tells the nodes of now from later ones, by the API server's clock alone.
 func (h *handlers) noteNewestNodes(ctx context.Context, record *v1alpha1.MachineRecord) error {
 	var all corev1.NodeList
@@ -28,7 +25,8 @@ func (h *handlers) noteNewestNodes(ctx context.Context, record *v1alpha1.Machine
 		if record.NewestNodeAt == nil || record.NewestNodeAt.Before(&node.CreationTimestamp) {
 			record.NewestNodeAt, record.NewestNodes = node.CreationTimestamp.DeepCopy(), nil
 		}
-		if record.NewestNodeAt.Equal(&node.CreationTimestamp) && len(record.NewestNodes) < maxNewestNodes {
+		// A node left out only counts as a newcomer, which is the safe side.
+		if record.NewestNodeAt.Equal(&node.CreationTimestamp) && len(record.NewestNodes) < v1alpha1.MaxNewestNodes {
 			record.NewestNodes = append(record.NewestNodes, string(node.UID))
 		}
 	}

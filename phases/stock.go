@@ -20,8 +20,8 @@ import (
 
 // The schema's bounds on a drain's record. Nothing bounds what a pod says of its owner.
 const (
-	maxNoted    = 1024
-	maxName     = 253
+	maxNoted    = v1alpha1.MaxDrainNotes
+	maxName     = v1alpha1.MaxNameLength
 	maxUnsurged = 32
 )
 

@@ -45,9 +45,6 @@ type DatabaseClusterStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// MaxRackMembers is the size of the largest rack that nodeops manages.
-const MaxRackMembers = 200
-
 // RackStatus describes one StatefulSet.
 type RackStatus struct {
 	// name is the StatefulSet's.

@@ -7,12 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// MaxBlockers is how many blockers a status lists.
-const MaxBlockers = 10
-
-// MaxMessageLength is the length in bytes at which a message is cut.
-const MaxMessageLength = 1024
-
 // NodeOperationStatus is where an operation stands, and all that it needs to carry on after a restart.
 type NodeOperationStatus struct {
 	PhaseStatus `json:",inline"`

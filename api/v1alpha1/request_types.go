@@ -5,9 +5,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// MaxTargets is how many targets one request may have.
-const MaxTargets = 10000
-
 // NodeOperationRequest runs one kind of operation over many targets, within
 // limits, and sums them up. It creates all of its NodeOperations at once,
 // queued, and releases each when it can start. Deleting an unfinished request cancels it.

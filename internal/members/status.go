@@ -95,7 +95,7 @@ func (m *Member) line() v1alpha1.MemberStatus {
 	}
 	if m.Pod != nil {
 		hold, _ := marks.HoldOf(m.Pod)
-		line.DrainedBy = text.Line(hold.Operation, 253)
+		line.DrainedBy = text.Line(hold.Operation, v1alpha1.MaxNameLength)
 	}
 	return line
 }

@@ -63,7 +63,8 @@ func (a *app) subject(cmd *cobra.Command, o *order, arguments []string) (cluster
 	}
 	switch {
 	case o.database.member != "":
-		return a.memberSubject(o, spec.Template)
+		subject, err := a.memberSubject(o, spec.Template)
+		return subject, cmp.Or(err, checkLimits(&spec))
 	case o.database.database != "":
 		spec.Database = a.databaseTarget(&o.database, spec.Template.Type)
 	case cmd.Flags().Changed("selector"):
@@ -75,7 +76,7 @@ func (a *app) subject(cmd *cobra.Command, o *order, arguments []string) (cluster
 	default:
 		spec.Nodes, err = a.readNames(cmd.Context(), arguments, o.files)
 	}
-	if err != nil {
+	if err := cmp.Or(err, checkLimits(&spec)); err != nil {
 		return cluster.Subject{}, err
 	}
 	if lone := len(spec.Nodes) == 1 || spec.Count == 1; !lone || o.fleet.given() != "" {

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -88,5 +89,5 @@ func (a *app) selected(ctx context.Context, o *order, request *v1alpha1.NodeOper
 	if err == nil && len(selected) == 0 && len(request.Spec.After) == 0 {
 		return nil, fmt.Errorf("no node matches %s; see their labels with %s", o.selector, a.cluster.Kubectl("get", "nodes", "--show-labels"))
 	}
-	return selected, err
+	return selected, cmp.Or(err, checkTargetCount(len(selected)))
 }

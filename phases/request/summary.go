@@ -16,16 +16,7 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/text"
 )
 
-// These caps, which the schema repeats, keep a status under 16 KiB whatever the fleet.
-const (
-	maxGroups        = 24
-	maxVersions      = 4
-	maxVersionLength = 40
-	maxTrouble       = 5
-	maxTroubleLength = 200
-)
-
-// summarize counts the children afresh, and returns the progress.
+// summarize counts the children afresh, and returns the progress. The schema's bounds keep it under 16 KiB whatever the fleet.
 func (h *handlers) summarize(ctx context.Context, r *Request) (progress string, err error) {
 	var all corev1.NodeList
 	if err := h.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
@@ -64,10 +55,10 @@ func (h *handlers) summarize(ctx context.Context, r *Request) (progress string, 
 
 func sample(troubled []*v1alpha1.NodeOperation) (trouble []v1alpha1.Trouble) {
 	slices.SortFunc(troubled, func(a, b *v1alpha1.NodeOperation) int { return cmp.Compare(a.Name, b.Name) })
-	for _, child := range troubled[:min(len(troubled), maxTrouble)] {
+	for _, child := range troubled[:min(len(troubled), v1alpha1.MaxTrouble)] {
 		trouble = append(trouble, v1alpha1.Trouble{
 			Operation: child.Name, Target: child.Spec.TargetName(),
-			Phase: child.Status.Phase, Reason: child.Status.Reason, Message: text.Line(child.Status.Message, maxTroubleLength),
+			Phase: child.Status.Phase, Reason: child.Status.Reason, Message: text.Line(child.Status.Message, v1alpha1.MaxTroubleLength),
 		})
 	}
 	return trouble
@@ -82,7 +73,7 @@ func groups(r *Request, all []corev1.Node) (lines []v1alpha1.GroupStatus) {
 	byName := map[string]*group{}
 	of := func(name string) *group {
 		if byName[name] == nil {
-			byName[name] = &group{GroupStatus: v1alpha1.GroupStatus{Name: text.Line(name, 63)}, versions: map[string]int{}}
+			byName[name] = &group{GroupStatus: v1alpha1.GroupStatus{Name: text.Line(name, v1alpha1.MaxGroupNameLength)}, versions: map[string]int{}}
 		}
 		return byName[name]
 	}
@@ -107,7 +98,7 @@ func groups(r *Request, all []corev1.Node) (lines []v1alpha1.GroupStatus) {
 	unfinishedFirst := slices.SortedFunc(maps.Values(byName), func(a, b *group) int {
 		return cmp.Or(cmp.Compare(min(b.Targets-b.Done, 1), min(a.Targets-a.Done, 1)), cmp.Compare(a.Name, b.Name))
 	})
-	for _, g := range unfinishedFirst[:min(len(byName), maxGroups)] {
+	for _, g := range unfinishedFirst[:min(len(byName), v1alpha1.MaxGroups)] {
 		g.Versions = commonest(g.versions)
 		lines = append(lines, g.GroupStatus)
 	}
@@ -118,8 +109,8 @@ func groups(r *Request, all []corev1.Node) (lines []v1alpha1.GroupStatus) {
 func commonest(counts map[string]int) (versions []string) {
 	delete(counts, "")
 	ranked := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
-	for _, version := range ranked[:min(len(ranked), maxVersions)] {
-		versions = append(versions, text.Line(version, maxVersionLength))
+	for _, version := range ranked[:min(len(ranked), v1alpha1.MaxGroupVersions)] {
+		versions = append(versions, text.Line(version, v1alpha1.MaxGroupVersionLength))
 	}
 	slices.Sort(versions)
 	return versions

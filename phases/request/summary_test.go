@@ -62,7 +62,7 @@ func TestTheLargestStatusIsUnder16KiB(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Logf("%d bytes", len(encoded))
-	if len(r.Groups) != maxGroups || len(r.Trouble) != maxTrouble || len(encoded) >= 16<<10 {
+	if len(r.Groups) != api.MaxGroups || len(r.Trouble) != api.MaxTrouble || len(encoded) >= 16<<10 {
 		t.Errorf("%d groups and %d in trouble take %d bytes", len(r.Groups), len(r.Trouble), len(encoded))
 	}
 }

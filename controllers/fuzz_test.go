@@ -1,0 +1,85 @@
+package controllers
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/kube-openapi/pkg/validation/strfmt"
+	"k8s.io/kube-openapi/pkg/validation/validate"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/crdschema"
+)
+
+// Words from outside reach status as messages, and as the names of blockers, their holders and leftovers.
+func FuzzNoWordsMakeAStatusInvalid(f *testing.F) {
+	schemas, err := crdschema.Load("../config/crd")
+	if err != nil {
+		f.Fatal(err)
+	}
+	schema, err := schemas.Field("NodeOperation.status")
+	if err != nil {
+		f.Fatal(err)
+	}
+	for _, words := range []string{"x", "é", "\xff", "\x1b[2J", ""} {
+		for _, size := range [][2]uint16{{1, 1}, {v1alpha1.MaxMessageLength, v1alpha1.MaxBlockers}, {v1alpha1.MaxMessageLength + 1, v1alpha1.MaxHistory + 1}} {
+			f.Add(words, size[0], uint8(size[1]))
+		}
+	}
+	f.Fuzz(func(t *testing.T, words string, repeats uint16, many uint8) {
+		words = strings.Repeat(words, min(int(repeats), 8192/max(len(words), 1)))
+		n, now, op := int(many), time.Unix(1_900_000_000, 0), &v1alpha1.NodeOperation{}
+		step := result{Event: fsm.Failed, Again: true, State: state{
+			Phase: v1alpha1.PhaseFailed, Since: now, Report: fsm.Report{Reason: fsm.ReasonRetrying, Message: words},
+			Cause: &fsm.Cause[v1alpha1.Phase]{Event: fsm.Failed, Phase: v1alpha1.PhaseDraining, Message: words},
+		}}
+		for range n {
+			storeOperation(op, step, controls{}, now)
+		}
+		op.Status.Blockers = slices.Repeat([]v1alpha1.Blocker{{Kind: "Pod", Name: words, Message: words, By: slices.Repeat([]string{words}, n)}}, n)
+		op.Status.Leftovers = slices.Repeat([]v1alpha1.Leftover{{Kind: "Pod", Name: words, Message: words}}, n)
+		storeOperation(op, step, controls{}, now)
+
+		saved, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&op.Status)
+		if err == nil {
+			err = validate.AgainstSchema(schema, saved, strfmt.Default)
+		}
+		if err != nil {
+			t.Fatalf("%.500v", err)
+		}
+		if fits := len(words) <= v1alpha1.MaxMessageLength && strings.Trim(words, "xé") == ""; len(op.Status.Blockers) != min(n, v1alpha1.MaxBlockers) || (fits && op.Status.Message != words) {
+			t.Fatalf("too much was cut: %d blockers, and %q", len(op.Status.Blockers), op.Status.Message)
+		}
+	})
+}
+
+func FuzzAGarbledGrantHidesNoOther(f *testing.F) {
+	const good = `{"operation":"op","type":"Drain","node":"a","locks":["node/a"]}`
+	for _, seed := range []string{good, "", "null", "{}", `{"operation":"x","locks":1}`, `{"operation":"x","UID":"good"}`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, entry string) {
+		stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: ledgerName}, Data: map[string]string{"good": good, "odd": entry}}
+		scheme := runtime.NewScheme()
+		scheme.AddKnownTypes(corev1.SchemeGroupVersion, stored)
+		l := &ledger{live: fake.NewClientBuilder().WithScheme(scheme).WithObjects(stored).Build(), namespace: "ns"}
+		loaded, err := l.load(t.Context())
+		if err != nil || loaded["good"] == nil || !slices.Equal(loaded["good"].Locks, []string{"node/a"}) {
+			t.Fatalf("got %v, %v", loaded, err)
+		}
+		if err := l.store(t.Context(), loaded); err != nil {
+			t.Fatal(err)
+		}
+		if again, err := l.load(t.Context()); err != nil || !cmp.Equal(loaded, again) {
+			t.Fatalf("it reads back otherwise (%v): %s", err, cmp.Diff(loaded, again))
+		}
+	})
+}

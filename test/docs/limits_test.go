@@ -1,0 +1,66 @@
+package docs_test
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"k8s.io/kube-openapi/pkg/validation/spec"
+
+	"github.com/nodeops-dev/nodeops/internal/crdschema"
+)
+
+func crds(t *testing.T) crdschema.Schemas {
+	t.Helper()
+	schemas, err := crdschema.Load("../../config/crd")
+	if err != nil || len(schemas) == 0 {
+		t.Fatalf("found %d CRDs: %v", len(schemas), err)
+	}
+	return schemas
+}
+
+func TestTheStatedLimitsAreTheSchemas(t *testing.T) {
+	page, schemas := runbookInput(t, "../../docs/limits.md"), crds(t)
+	rows := regexp.MustCompile("(?m)^\\|.*\\| ([0-9,]+) \\| `(.*)` \\|$").FindAllStringSubmatch(page, -1)
+	if all := strings.Count(page, "\n| ") - strings.Count(page, "\n| What |"); len(rows) == 0 || len(rows) != all {
+		t.Fatalf("only %d of %d rows can be read", len(rows), all)
+	}
+	for _, row := range rows {
+		fields := []string{row[2]}
+		if strings.HasPrefix(row[2], "s") {
+			fields[0] = "NodeOperation." + row[2]
+		}
+		if inSpec, found := strings.CutPrefix(row[2], "spec."); found {
+			fields = append(fields, "NodeOperationRequest.spec.template."+inSpec)
+		}
+		for _, field := range fields {
+			if bound, err := schemas.Bound(field); err != nil || strconv.FormatInt(bound, 10) != strings.ReplaceAll(row[1], ",", "") {
+				t.Errorf("the page gives %s for %s, and the CRD %d (%v)", row[1], field, bound, err)
+			}
+		}
+	}
+}
+
+func TestEveryStringListAndMapIsBounded(t *testing.T) {
+	var walk func(path string, schema spec.Schema)
+	walk = func(path string, schema spec.Schema) {
+		switch {
+		case schema.Type.Contains("string") && schema.MaxLength == nil && len(schema.Enum) == 0 && schema.Format != "date-time",
+			schema.Type.Contains("array") && schema.MaxItems == nil,
+			schema.AdditionalProperties != nil && schema.MaxProperties == nil:
+			t.Errorf("%s has no bound", path)
+		case schema.Items != nil:
+			walk(path+"[]", *schema.Items.Schema)
+		case schema.AdditionalProperties != nil:
+			walk(path+"[]", *schema.AdditionalProperties.Schema)
+		}
+		for name, property := range schema.Properties {
+			walk(path+"."+name, property)
+		}
+	}
+	for kind, schema := range crds(t) {
+		walk(kind+".spec", schema.Properties["spec"])
+		walk(kind+".status", schema.Properties["status"])
+	}
+}
