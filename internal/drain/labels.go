@@ -2,11 +2,13 @@ package drain
 
 import (
 	"encoding/json"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 )
@@ -25,6 +27,10 @@ func RemovedFrom(pod *corev1.Pod) (Removed, bool) {
 	if !found || json.Unmarshal([]byte(encoded), &removed) != nil {
 		return Removed{}, false
 	}
+	// One entry that is no label would have the server refuse to put back any.
+	maps.DeleteFunc(removed.Labels, func(key, value string) bool {
+		return len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0
+	})
 	return removed, true
 }
 

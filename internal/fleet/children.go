@@ -49,7 +49,7 @@ func RetryOf(child *v1alpha1.NodeOperation) int32 {
 		return 0
 	}
 	retry, _ := strconv.ParseInt(annotation, 10, 32)
-	return int32(retry)
+	return int32(max(retry, 0))
 }
 
 // NewChild returns the queued operation for a target. The same target gives the

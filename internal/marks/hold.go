@@ -42,10 +42,22 @@ func HoldOf(object metav1.Object) (Hold, bool) {
 		return Hold{}, false
 	}
 	var hold Hold
-	if json.Unmarshal([]byte(encoded), &hold) != nil || (hold.Cause != Drained && hold.Cause != Failed) {
+	if json.Unmarshal([]byte(encoded), &hold) != nil || !hold.wellFormed() {
 		return Hold{Cause: Failed, Reason: "the hold annotation cannot be read"}, true
 	}
 	return hold, true
+}
+
+// wellFormed reports whether we could have written the hold. Any other might not
+// read back once marks had been added to it, and they would never be lifted.
+func (h Hold) wellFormed() bool {
+	if year := h.Time.UTC().Year(); year < 0 || year > 9999 {
+		return false
+	}
+	if h.Beneath != nil {
+		return h.Cause == Failed && h.Beneath.Cause == Drained && h.Beneath.wellFormed()
+	}
+	return h.Cause == Drained || h.Cause == Failed
 }
 
 // Encode returns the value of the hold annotation.

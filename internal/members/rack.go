@@ -155,7 +155,7 @@ type heldUpdate struct {
 
 func (r *Rack) heldUpdate() (held heldUpdate, ok bool) {
 	err := json.Unmarshal([]byte(r.Set.Annotations[v1alpha1.UpdateStrategyAnnotation]), &held)
-	return held, err == nil
+	return held, err == nil && held.Image != ""
 }
 
 // Held reports whether we hold the StatefulSet at OnDelete.

@@ -2,6 +2,7 @@ package clusterapi
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path"
@@ -30,6 +31,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	// Each worker of a fuzz run would start an API server, and use none.
+	if flag.Parse(); flag.Lookup("test.fuzz").Value.String() != "" && flag.Lookup("test.run").Value.String() == "^$" {
+		os.Exit(m.Run())
+	}
 	if err := setUp(context.Background()); err != nil {
 		if management != nil {
 			management.Stop()
