@@ -14,8 +14,8 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/drift"
 )
 
-// policyBatch bounds one policy's writes of each kind in a pass, so that the other policies get their turn.
-const policyBatch = 200
+// withdrawalBatch bounds one policy's withdrawals in a pass, so that the other policies get their turn.
+const withdrawalBatch = 200
 
 // carryOut makes the writes that follow a saved status, and reports whether some are left for the next pass.
 func (r *policyReconciler) carryOut(ctx context.Context, d drift.Decision) (more bool, err error) {
@@ -27,7 +27,7 @@ func (r *policyReconciler) carryOut(ctx context.Context, d drift.Decision) (more
 		}))
 	}
 	// Under the lock, an operation that has been released meanwhile runs on.
-	for _, op := range d.Withdraw[:min(len(d.Withdraw), policyBatch)] {
+	for _, op := range d.Withdraw[:min(len(d.Withdraw), withdrawalBatch)] {
 		errs = append(errs, amend(ctx, r.live, "withdraw", op, func(op *v1alpha1.NodeOperation) { op.Spec.Cancel = true }))
 	}
 	// After the withdrawals, or it could start one of them.
@@ -37,7 +37,7 @@ func (r *policyReconciler) carryOut(ctx context.Context, d drift.Decision) (more
 			delete(request.Annotations, v1alpha1.PausedByPolicyAnnotation)
 		}))
 	}
-	for _, check := range d.Checked[:min(len(d.Checked), policyBatch)] {
+	for _, check := range d.Checked {
 		errs = append(errs, amend(ctx, r.live, "annotate", check.Operation, func(op *v1alpha1.NodeOperation) {
 			metav1.SetMetaDataAnnotation(&op.ObjectMeta, v1alpha1.CuredAnnotation, strconv.FormatBool(check.Cured))
 		}))

@@ -61,16 +61,17 @@ func (s *session) run(ctx context.Context) error {
 		defer pods.Stop()
 		podEvents = pods.ResultChan()
 	}
-	return s.follow(sets.ResultChan(), podEvents)
+	return s.follow(ctx, sets.ResultChan(), podEvents)
 }
 
 // observed reports whether the DaemonSet's controller has made the revision of its spec.
 func observed(set *appsv1.DaemonSet) bool { return set.Status.ObservedGeneration >= set.Generation }
 
-func (s *session) follow(sets, pods <-chan watch.Event) error {
+func (s *session) follow(ctx context.Context, sets, pods <-chan watch.Event) error {
 	for {
 		var event watch.Event
 		select {
+		case <-ctx.Done():
 		case event = <-sets:
 		case event = <-pods:
 		}

@@ -22,6 +22,8 @@ const (
 	maxRolls = 3
 	// maxRolled is the size of the sample.
 	maxRolled = 32
+	// maxChecks bounds the operations that one decision checks, each of which costs a write.
+	maxChecks = 200
 )
 
 // followUp checks the operations that have succeeded, and then the nodes that are watched.
@@ -72,7 +74,7 @@ func (p *pass) check(r Request, op *v1alpha1.NodeOperation) (open bool) {
 	}
 	left := outcome(op)
 	cured, known := p.cured(p.byUID[left.UID], deadline)
-	if !known {
+	if !known || len(p.decision.Checked) == maxChecks {
 		p.underway[op.Spec.TargetUID] = true
 		p.resting[string(left.Name)] = "it has just been rolled"
 		p.unchecked++

@@ -124,10 +124,12 @@ func (p *pass) next() Verdict {
 	if !p.due.IsZero() && len(p.resting) > 0 {
 		return verdict(v1alpha1.ReasonAwaitingCure, "the schedule is due, and waits for the nodes of the last request")
 	}
-	if !p.due.IsZero() && len(targets) == 0 {
-		p.advanceSchedule()
-	}
 	windows := p.windows.At(p.Now)
+	if !p.due.IsZero() && len(targets) == 0 && p.Turn.Reason == "" {
+		// Left due, it would roll a node at whatever hour that became free. The counts are then out of date.
+		p.advanceSchedule()
+		p.decision.WakeAt = p.Now
+	}
 	switch {
 	case len(targets) == 0 && p.unchecked > 0:
 		return verdict(v1alpha1.ReasonAwaitingCure, "waiting for the triggers to clear after %s", text.Count(p.unchecked, "operation", "operations"))

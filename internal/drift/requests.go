@@ -13,6 +13,8 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/fleet"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
 )
 
 // newRequest numbers the name, so that two controllers that both want the next request make one.
@@ -102,7 +104,13 @@ func (p *pass) steer(pause bool) {
 // needless reports whether a node that waits its turn, perhaps for days, has been cured or taken out meanwhile.
 func (p *pass) needless(op *v1alpha1.NodeOperation) bool {
 	f := p.byUID[op.Spec.TargetUID]
-	return p.failure.Reason == "" && (f == nil || optedOut(f.Node) || (!f.unsure && len(f.signs) == 0))
+	if p.failure.Reason != "" || f == nil {
+		return p.failure.Reason == ""
+	}
+	// A Failed hold may be the request's own, which its retry adopts.
+	hold, _ := marks.HoldOf(f.Node)
+	_, leaving := nodes.Leaving(f.Node)
+	return hold.Cause == marks.Drained || leaving || optedOut(f.Node) || (!f.unsure && len(f.signs) == 0)
 }
 
 func (p *pass) prune() {
