@@ -80,6 +80,29 @@ groups:
         It names the limit or the node that holds it: kubectl get nodeoperationrequest {{ $labels.request }} -o wide
       runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsrequestblocked
 
+  # The policy has already waited for its curePeriod.
+  - alert: NodeopsPolicyNotCured
+    expr: max by (cluster, namespace, policy) (nodeops_policy_stalled{reason="NotCured"}) == 1
+    labels:
+      severity: warning
+    annotations:
+      summary: Policy {{ $labels.policy }} has stopped, because its operations do not cure the drift
+      description: "It names the nodes and the trigger: kubectl get nodeoperationpolicy {{ $labels.policy }} -o wide"
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/policies.md#nodeopspolicynotcured
+
+  # The two reasons that are left out have alerts of their own.
+  - alert: NodeopsPolicyStalled
+    expr: max by (cluster, namespace, policy) (nodeops_policy_stalled{reason!~"NotCured|RequestHalted"}) == 1
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: >-
+        Policy {{ $labels.policy }} cannot keep its nodes current
+        {{- with printf "nodeops_policy_stalled{cluster=%q,policy=%q} == 1" $labels.cluster $labels.policy | query }}: {{ . | first | label "reason" }}{{ end }}
+      description: "Its message has the details: kubectl get nodeoperationpolicy {{ $labels.policy }} -o wide"
+      runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/policies.md#nodeopspolicystalled
+
   # The reason is left out of the labels: it changes as a member restarts, and would restart the wait.
   - alert: NodeopsDatabaseUnhealthy
     expr: max by (cluster, namespace, database) (nodeops_database_healthy) == 0

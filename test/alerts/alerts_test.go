@@ -31,6 +31,7 @@ func TestOnPrometheus(t *testing.T) {
 	t.Run("troubles", func(t *testing.T) {
 		for name, trouble := range map[string]func(*testing.T, *rig.Scope, *prometheus){
 			"stuck drain": stuckDrain, "failed upgrade": failedUpgrade, "leftovers": leftovers, "blocked request": blockedRequest,
+			"policy that cures nothing": policyThatCuresNothing,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -106,6 +107,15 @@ func blockedRequest(t *testing.T, s *rig.Scope, p *prometheus) {
 
 	s.Patch(request, `{"spec":{"paused":true}}`)
 	p.awaitClear(t, "NodeopsRequestBlocked", request.Name)
+}
+
+func policyThatCuresNothing(t *testing.T, s *rig.Scope, p *prometheus) {
+	node := s.GetNode(s.Node("a", sandbox.NodeLabels(map[string]string{"stale": "yes"})))
+	policy := s.Policy("curePeriod: 1s, triggers: {marks: [{label: stale}]}, request: {template: {type: Upgrade, upgrade: {template: %s}}}", rig.PassingTemplate)
+	p.awaitAlert(t, "NodeopsPolicyNotCured", "firing", policy.Name, "do not cure the drift")
+
+	s.Patch(node, `{"metadata":{"labels":{"stale":null}}}`)
+	p.awaitClear(t, "NodeopsPolicyNotCured", policy.Name)
 }
 
 // outage has a drain become stuck while no reconciler runs.

@@ -106,8 +106,7 @@ func (s *scene) runsOnce(op *api.NodeOperation, node string, end ending, mustHav
 	})
 }
 
-// countMachines gives the scene a provider, and the tallies that success and failure must end with.
-func (s *scene) countMachines(op *api.NodeOperation, pool rig.Pool, succeeded, failed rig.Tally) {
+func (s *scene) provide(pool rig.Pool) {
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	build := webhook.Flags(flags)
 	s.Must(flags.Parse(machines().Model.Args()))
@@ -115,7 +114,11 @@ func (s *scene) countMachines(op *api.NodeOperation, pool rig.Pool, succeeded, f
 	s.options.Provider, err = build(s.T.Context(), nil)
 	s.Must(err)
 	s.Pool(machines().Hosts, pool)
+}
 
+// countMachines gives the scene a provider, and the tallies that success and failure must end with.
+func (s *scene) countMachines(op *api.NodeOperation, pool rig.Pool, succeeded, failed rig.Tally) {
+	s.provide(pool)
 	s.always = append(s.always, func() error {
 		if tally := machines().Tally(s.Name); tally.Made > 1 || tally.Undrained > 0 {
 			return fmt.Errorf("machines: %+v", tally)

@@ -55,6 +55,10 @@ func TestUninstallingAmidOperationsLeavesNothing(t *testing.T) {
 	held := s.Node("held")
 	s.Await(s.Operate("{type: Drain, node: %s}", held), v1alpha1.PhaseSucceeded, "")
 	nodes := blockedRequest(s)
+	// A policy would answer the deletion of its request with another.
+	s.Node("stale", sandbox.NodeLabels(map[string]string{"stale": "yes"}))
+	policy := s.Policy("triggers: {marks: [{label: stale}]}, request: {template: {type: Cycle}}")
+	sandbox.Eventually(t, s.PolicySays(policy, v1alpha1.ReasonRequestHalted, 1))
 	// A freeze must not keep anyone from leaving.
 	kubectl(t, "annotate", "namespace", rig.Namespace, v1alpha1.FrozenAnnotation+"=true")
 
@@ -63,6 +67,9 @@ func TestUninstallingAmidOperationsLeavesNothing(t *testing.T) {
 		t.Fatalf("the held nodes are %q; want %s", listed, held)
 	}
 	run(t, plugin(t), "return", held)
+	if left := s.RequestsOf(policy); len(left) > 0 {
+		t.Errorf("the policy has made request %s", left[0].Name)
+	}
 	follow(t, "End the operations")
 	controller.Kill()
 	follow(t, "Remove the rest")

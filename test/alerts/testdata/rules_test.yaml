@@ -201,3 +201,40 @@ tests:
         description: Operations on its members, and on their nodes, wait. kubectl get databaseclusters -A -o wide names the member.
         runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/databases.md#nodeopsdatabaseunhealthy
   - {alertname: NodeopsDatabaseUnhealthy, eval_time: 31m}
+
+- name: a policy does not cure its nodes, and is told to try again
+  input_series:
+  - {series: 'nodeops_policy_stalled{pod="a",policy="reboots",reason="AwaitingCure"}', values: 0x9 stale}
+  - {series: 'nodeops_policy_stalled{pod="a",policy="reboots",reason="NotCured"}', values: _x10 1x20 stale}
+  - {series: 'nodeops_policy_stalled{pod="b",policy="reboots",reason="NotCured"}', values: _x10 1x20 stale}
+  - {series: 'nodeops_policy_stalled{pod="a",policy="reboots",reason="Rolling"}', values: _x31 0}
+  alert_rule_test:
+  - {alertname: NodeopsPolicyNotCured, eval_time: 9m}
+  - alertname: NodeopsPolicyNotCured
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {severity: warning, policy: reboots}
+      exp_annotations:
+        summary: Policy reboots has stopped, because its operations do not cure the drift
+        description: "It names the nodes and the trigger: kubectl get nodeoperationpolicy reboots -o wide"
+        runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/policies.md#nodeopspolicynotcured
+  - {alertname: NodeopsPolicyStalled, eval_time: 30m}
+  - {alertname: NodeopsPolicyNotCured, eval_time: 31m}
+
+- name: a policy stays stalled, for one reason and then another, beside one whose request has its own alert
+  input_series:
+  - {series: 'nodeops_policy_stalled{policy="images",reason="RequestFailed"}', values: 1x9 stale}
+  - {series: 'nodeops_policy_stalled{policy="images",reason="TriggerFailed"}', values: _x10 1x5 stale}
+  - {series: 'nodeops_policy_stalled{policy="images",reason="NoDrift"}', values: _x16 0}
+  - {series: 'nodeops_policy_stalled{policy="reboots",reason="RequestHalted"}', values: 1x16}
+  alert_rule_test:
+  - {alertname: NodeopsPolicyStalled, eval_time: 14m}
+  - alertname: NodeopsPolicyStalled
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {severity: warning, policy: images}
+      exp_annotations:
+        summary: "Policy images cannot keep its nodes current: TriggerFailed"
+        description: "Its message has the details: kubectl get nodeoperationpolicy images -o wide"
+        runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/policies.md#nodeopspolicystalled
+  - {alertname: NodeopsPolicyStalled, eval_time: 16m}
