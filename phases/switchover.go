@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -121,20 +120,21 @@ func advanceSwitchover(ctx context.Context, op *Operation, s *switchover) error 
 	return nil
 }
 
-// promote moves the label meanwhile: both servers refuse writes until it returns.
+// promote moves the label only afterwards: all that a pod's change wakes would
+// compete with the promotion, while no server takes writes.
 func (s *switchover) promote(ctx context.Context, op *Operation) error {
-	var labelling errgroup.Group
-	labelling.Go(func() error { return s.label(ctx, s.from, s.to) })
 	err := s.Promote(ctx, s.from.Member, s.to.Member)
-	_ = labelling.Wait() // Repointing sets the labels again.
-	switch {
-	case database.Is(err, v1alpha1.ReasonSwitchoverAborted):
+	if database.Is(err, v1alpha1.ReasonSwitchoverAborted) {
 		op.Switchover.Step = v1alpha1.Fencing
 		return refuse(v1alpha1.ReasonSwitchoverAborted, "%v", err)
-	case err == nil:
-		op.Switchover.Step = v1alpha1.Repointing
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	op.Switchover.Step = v1alpha1.Repointing
+	// Clients of the Service should not wait for the save. Repointing sets the labels again.
+	_ = s.label(ctx, s.from, s.to)
+	return nil
 }
 
 func (s *switchover) label(ctx context.Context, replica, primary *members.Member) error {

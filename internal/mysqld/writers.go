@@ -31,7 +31,8 @@ type Writers struct {
 	mu           sync.Mutex
 	acknowledged []int64
 	last         time.Time
-	longestPause time.Duration
+	lastServer   *Server
+	pauses       Pauses
 	splitBrain   error
 }
 
@@ -74,10 +75,10 @@ func (w *Writers) write(ctx context.Context, favourite *Server) *Server {
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if !w.last.IsZero() {
-			w.longestPause = max(w.longestPause, time.Since(w.last))
+		if w.lastServer != nil {
+			w.pauses.note(time.Since(w.last), s != w.lastServer)
 		}
-		w.acknowledged, w.last = append(w.acknowledged, id), time.Now()
+		w.acknowledged, w.last, w.lastServer = append(w.acknowledged, id), time.Now(), s
 		return s
 	}
 	return nil
@@ -114,13 +115,27 @@ func (w *Writers) Acknowledged() int {
 	return len(w.acknowledged)
 }
 
-// LongestPause returns the longest time between two writes since the last call.
-func (w *Writers) LongestPause() time.Duration {
+// Pauses are gaps between two acknowledged writes.
+type Pauses struct {
+	// Switch lies between the last write on one server and the first on another.
+	Switch time.Duration
+	// Longest may also be a healthy server's stall, as when it flushes its pages.
+	Longest time.Duration
+}
+
+func (p *Pauses) note(gap time.Duration, switched bool) {
+	if p.Longest = max(p.Longest, gap); switched {
+		p.Switch = max(p.Switch, gap)
+	}
+}
+
+// Pauses returns those since the last call.
+func (w *Writers) Pauses() Pauses {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	pause := w.longestPause
-	w.longestPause = 0
-	return pause
+	pauses := w.pauses
+	w.pauses = Pauses{}
+	return pauses
 }
 
 // Stop is safe to repeat.

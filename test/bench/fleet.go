@@ -31,6 +31,7 @@ type fleetRun struct {
 	contender          string
 	nodes, concurrency int
 	stop               time.Duration
+	pprof              string
 
 	took     time.Duration
 	cpu      cpuTimes
@@ -43,6 +44,7 @@ func fleetBenchmark(flags *flag.FlagSet) func(context.Context) error {
 	concurrency := flags.Int("concurrency", 50, "Nodes drained at once.")
 	stops := flags.String("stop", "0s,10s", "How long pods take to stop, for each load.")
 	contenders := flags.String("contenders", "floor,nodeops,kubectl", "Who drains. The first is what the others are compared to.")
+	pprof := flags.String("pprof", "", "Address at which the controller serves profiles meanwhile.")
 	growth := flags.Bool("growth", true, "Also have nodeops drain a tenth of the nodes, and compare the CPU time for each.")
 	return func(ctx context.Context) error {
 		for load := range strings.SplitSeq(*stops, ",") {
@@ -52,10 +54,10 @@ func fleetBenchmark(flags *flag.FlagSet) func(context.Context) error {
 			}
 			var runs []*fleetRun
 			for contender := range strings.SplitSeq(*contenders, ",") {
-				runs = append(runs, &fleetRun{contender: contender, nodes: *nodes, concurrency: *concurrency, stop: stop})
+				runs = append(runs, &fleetRun{contender: contender, nodes: *nodes, concurrency: *concurrency, stop: stop, pprof: *pprof})
 			}
 			if *growth {
-				runs = append(runs, &fleetRun{contender: byNodeops, nodes: max(*nodes/10, 1), concurrency: *concurrency, stop: stop})
+				runs = append(runs, &fleetRun{contender: byNodeops, nodes: max(*nodes/10, 1), concurrency: *concurrency, stop: stop, pprof: *pprof})
 			}
 			for _, run := range runs {
 				if err := run.measure(ctx); err != nil {
@@ -109,7 +111,7 @@ func (f *fleetRun) measure(ctx context.Context) error {
 // prepare returns what is timed, and whose requests it makes.
 func (f *fleetRun) prepare(ctx context.Context, s *stage) (drain func() error, user string, err error) {
 	if f.contender == byNodeops {
-		s.controller, err = s.StartController(ctx, nil, "--leader-elect")
+		s.controller, err = s.StartController(ctx, nil, "--leader-elect", "--pprof-bind-address", f.pprof)
 		return func() error { return s.runRequest(ctx, drainFleet(f.concurrency)) }, rig.User, err
 	}
 	config, kubeconfig, err := s.User(f.contender, "system:masters")
@@ -166,7 +168,7 @@ func (f *fleetRun) tally(ctx context.Context, s *stage, user string, earlier int
 
 func reportFleet(runs []*fleetRun) {
 	fmt.Printf("\nPods that stop in %s, %d nodes at once. Requests and CPU time are for each node.\n", runs[0].stop, runs[0].concurrency)
-	rows := []string{"\tNODES\tTIME\tREADS\tEVICTIONS\tEVENTS\tOTHER WRITES\tALL CPU\tAPI SERVER\tETCD\tCONTROLLER\tPEAK MEMORY"}
+	rows := []string{"BY\tNODES\tTIME\tREADS\tEVICTIONS\tEVENTS\tOTHER WRITES\tALL CPU\tAPI SERVER\tETCD\tCONTROLLER\tPEAK MEMORY"}
 	for _, f := range runs {
 		each := func(count int) string { return fmt.Sprintf("%.1f", float64(count)/float64(f.nodes)) }
 		cpu := func(used time.Duration) string { return fmt.Sprintf("%.0f ms", used.Seconds()*1000/float64(f.nodes)) }

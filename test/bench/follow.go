@@ -24,22 +24,33 @@ func (s *stage) returnByOperation(ctx context.Context, node string) error {
 func (s *stage) runOperation(ctx context.Context, name string, kind v1alpha1.OperationType, node string) error {
 	op := &v1alpha1.NodeOperation{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	op.Spec.Type, op.Spec.Node = kind, v1alpha1.ObjectName(node)
-	return runToEnd(ctx, s.Client, op, &v1alpha1.NodeOperationList{}, func(op *v1alpha1.NodeOperation) *v1alpha1.PhaseStatus {
+	return s.run(ctx, op)
+}
+
+func (s *stage) run(ctx context.Context, op *v1alpha1.NodeOperation) error {
+	if err := s.Create(ctx, op); err != nil {
+		return err
+	}
+	return s.awaitOperation(ctx, op)
+}
+
+func (s *stage) awaitOperation(ctx context.Context, op *v1alpha1.NodeOperation) error {
+	return awaitSuccess(ctx, s.Client, op, &v1alpha1.NodeOperationList{}, func(op *v1alpha1.NodeOperation) *v1alpha1.PhaseStatus {
 		return &op.Status.PhaseStatus
 	})
 }
 
 func (s *stage) runRequest(ctx context.Context, request *v1alpha1.NodeOperationRequest) error {
-	return runToEnd(ctx, s.Client, request, &v1alpha1.NodeOperationRequestList{}, func(request *v1alpha1.NodeOperationRequest) *v1alpha1.PhaseStatus {
+	if err := s.Create(ctx, request); err != nil {
+		return err
+	}
+	return awaitSuccess(ctx, s.Client, request, &v1alpha1.NodeOperationRequestList{}, func(request *v1alpha1.NodeOperationRequest) *v1alpha1.PhaseStatus {
 		return &request.Status.PhaseStatus
 	})
 }
 
-// runToEnd creates an object, and returns nil as soon as it has succeeded.
-func runToEnd[T client.Object](ctx context.Context, c client.WithWatch, object T, list client.ObjectList, statusOf func(T) *v1alpha1.PhaseStatus) error {
-	if err := c.Create(ctx, object); err != nil {
-		return err
-	}
+// awaitSuccess watches an object from its creation on.
+func awaitSuccess[T client.Object](ctx context.Context, c client.WithWatch, object T, list client.ObjectList, statusOf func(T) *v1alpha1.PhaseStatus) error {
 	changes := &cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 		options.FieldSelector = "metadata.name=" + object.GetName()
 		return c.Watch(ctx, list, &client.ListOptions{Raw: &options})

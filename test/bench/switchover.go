@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -54,58 +55,60 @@ type switchovers struct {
 }
 
 func (s switchovers) compare(ctx context.Context, rounds int) error {
-	var floor, ours []time.Duration
+	var floor, ours pauses
 	for round := range rounds {
-		bare, err := s.pauseOf(ctx, s.byHand)
-		if err != nil {
+		if err := cmp.Or(s.time(ctx, s.byHand, &floor), s.time(ctx, s.byOperation, &ours)); err != nil {
 			return err
 		}
-		operated, err := s.pauseOf(ctx, s.byOperation)
-		if err != nil {
-			return err
-		}
-		floor, ours = append(floor, bare), append(ours, operated)
-		progress("round %d: %s by a bare loop, %s by nodeops", round+1, bare.Round(time.Millisecond), operated.Round(time.Millisecond))
+		progress("round %d: %s by a bare loop, %s by nodeops", round+1, floor.switches[round].Round(time.Millisecond), ours.switches[round].Round(time.Millisecond))
 	}
 	if err := sandbox.Await(ctx, func() error { return s.writers.Verify(ctx) }); err != nil {
 		return err
 	}
-	row := func(name string, pauses []time.Duration) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%.2fx", name, median(pauses).Round(100*time.Microsecond),
-			slices.Max(pauses).Round(100*time.Microsecond), float64(median(pauses))/float64(median(floor)))
+	beside := func(samples, least []time.Duration) string {
+		return fmt.Sprintf("%s (%.2fx)", median(samples).Round(100*time.Microsecond), float64(median(samples))/float64(median(least)))
 	}
-	printTable("PAUSE IN WRITES\tMEDIAN\tLONGEST\tOF THE FLOOR", row("bare SQL loop", floor), row("nodeops", ours))
+	row := func(name string, p pauses) string {
+		return fmt.Sprintf("%s\t%s\t%s\t%s", name, beside(p.switches, floor.switches), slices.Max(p.switches).Round(100*time.Microsecond), beside(p.longest, floor.longest))
+	}
+	printTable("PAUSE IN WRITES\tMEDIAN\tWORST\tLONGEST GAP IN THAT SECOND, MEDIAN", row("bare SQL loop", floor), row("nodeops", ours))
 	fmt.Printf("\nMySQL %s: %d writes acknowledged, none lost.\n", mysqld.Version84, s.writers.Acknowledged())
 	return nil
 }
 
-// A switchover returns once another server takes the writes, with what is left to tidy.
+// pauses has an entry of each kind for every switchover.
+type pauses struct{ switches, longest []time.Duration }
+
+// A switchover returns once it is under way, with what is left to do after the timing.
 type switchover func(ctx context.Context, primary int) (tidy func() error, err error)
 
-// pauseOf returns the longest gap between two acknowledged writes.
-func (s switchovers) pauseOf(ctx context.Context, run switchover) (time.Duration, error) {
+// time watches each kind for the same second. A healthy server stalls now and then too, so a longer look would find a longer gap.
+func (s switchovers) time(ctx context.Context, run switchover, into *pauses) error {
 	if err := s.db.AwaitHealthy(ctx); err != nil {
-		return 0, err
+		return err
 	}
 	time.Sleep(time.Second) // The replicas catch up, and the controller goes quiet.
 	primary := slices.IndexFunc(s.db.Servers(), func(server *mysqld.Server) bool { return server.TakesWrites(ctx) })
 	if primary < 0 {
-		return 0, errors.New("no server takes writes")
+		return errors.New("no server takes writes")
 	}
-	s.writers.LongestPause()
+	s.writers.Pauses()
+	window := time.After(time.Second)
 	tidy, err := run(ctx, primary)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	before := s.writers.Acknowledged()
+	<-window // Polling would take the cores from what is being timed.
+	var seen mysqld.Pauses
 	err = sandbox.Await(ctx, func() error {
-		if s.writers.Acknowledged() == before {
-			return errors.New("writes have not resumed")
+		latest := s.writers.Pauses()
+		if seen.Switch, seen.Longest = latest.Switch, max(seen.Longest, latest.Longest); seen.Switch == 0 {
+			return errors.New("no other server has taken a write")
 		}
 		return nil
 	})
-	pause := s.writers.LongestPause()
-	return pause, errors.Join(err, tidy())
+	into.switches, into.longest = append(into.switches, seen.Switch), append(into.longest, seen.Longest)
+	return errors.Join(err, tidy())
 }
 
 // byHand sends the driver's statements over open connections. It saves nothing, and moves no label.
@@ -128,20 +131,16 @@ func (s switchovers) byHand(ctx context.Context, primary int) (func() error, err
 }
 
 func (s switchovers) byOperation(ctx context.Context, primary int) (func() error, error) {
-	operate := func(kind v1alpha1.OperationType) error {
+	on := func(kind v1alpha1.OperationType) *v1alpha1.NodeOperation {
 		op := &v1alpha1.NodeOperation{ObjectMeta: metav1.ObjectMeta{GenerateName: "switchover-"}}
 		op.Spec.Type, op.Spec.Member = kind, &v1alpha1.MemberReference{Namespace: "shop", Name: sandboxdb.Member(int32(primary))}
-		if err := s.Create(ctx, op); err != nil {
+		return op
+	}
+	drain := on(v1alpha1.Drain)
+	return func() error {
+		if err := s.awaitOperation(ctx, drain); err != nil {
 			return err
 		}
-		time.Sleep(time.Second) // Polling would take the cores from what is being timed.
-		return sandbox.Await(ctx, func() error {
-			err := rig.Refresh(ctx, s.Client, op)
-			if err == nil && op.Status.Phase != v1alpha1.PhaseSucceeded {
-				err = fmt.Errorf("the %s is %s: %s", kind, op.Status.Phase, op.Status.Message)
-			}
-			return err
-		})
-	}
-	return func() error { return operate(v1alpha1.Join) }, operate(v1alpha1.Drain)
+		return s.run(ctx, on(v1alpha1.Join))
+	}, s.Create(ctx, drain)
 }

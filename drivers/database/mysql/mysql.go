@@ -89,8 +89,8 @@ type cluster struct {
 	replicaUser, replicaPassword string
 	requireTLS                   bool
 
-	// caughtUp is the candidate for which Fence has just succeeded.
-	caughtUp string
+	// headStart is set from a Fence that succeeds until the next call.
+	headStart *headStart
 }
 
 var _ database.Switcher = (*cluster)(nil)
@@ -100,6 +100,7 @@ func (*cluster) Register(context.Context, database.Member) error { return nil }
 func (*cluster) Forget(context.Context, database.Member) error   { return nil }
 
 func (c *cluster) Close() {
+	c.takeHeadStart()
 	for _, s := range c.servers {
 		_ = s.db.Close()
 	}

@@ -10,13 +10,10 @@ import (
 )
 
 func (c *cluster) Fence(ctx context.Context, from, to database.Member) error {
+	c.takeHeadStart()
 	primary, candidate := c.servers[from.Name], c.servers[to.Name]
-	// A privilege that is found missing after the fence would leave no primary.
-	// These are harmless on a running replica, and need what promotion needs.
-	for _, rehearsal := range []string{"START REPLICA", "FLUSH LOCAL RELAY LOGS", "SET GLOBAL read_only = ON"} {
-		if err := candidate.exec(ctx, rehearsal); err != nil {
-			return err
-		}
+	if err := rehearse(ctx, candidate); err != nil {
+		return err
 	}
 	if err := primary.fence(ctx); err != nil {
 		return err
@@ -24,8 +21,47 @@ func (c *cluster) Fence(ctx context.Context, from, to database.Member) error {
 	if err := catchUp(ctx, primary, candidate); err != nil {
 		return err
 	}
-	c.caughtUp = to.Name
+	c.headStart = beginDetaching(ctx, candidate)
 	return nil
+}
+
+// rehearse needs the privileges that a promotion needs, and harms no replica.
+// One that was found missing after the fence would leave no primary.
+func rehearse(ctx context.Context, candidate *server) error {
+	source, err := candidate.readSource(ctx)
+	if err != nil || source == nil {
+		// With no source, an earlier try has detached it.
+		return err
+	}
+	for _, statement := range []string{"START REPLICA", "FLUSH LOCAL RELAY LOGS", "SET GLOBAL read_only = ON"} {
+		if err := candidate.exec(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// headStart is a caught-up candidate being detached while the caller saves the
+// promotion. It stays read-only, so until then Repoint can undo all of it.
+type headStart struct {
+	candidate string
+	detached  chan error
+}
+
+func beginDetaching(ctx context.Context, candidate *server) *headStart {
+	h := &headStart{candidate: candidate.Name, detached: make(chan error, 1)}
+	// Each statement has a deadline of its own.
+	go func() { h.detached <- candidate.detach(context.WithoutCancel(ctx)) }()
+	return h
+}
+
+// takeHeadStart waits for it, and returns the candidate if that is now ready to take writes.
+func (c *cluster) takeHeadStart() (ready string) {
+	h := c.headStart
+	if c.headStart = nil; h == nil || <-h.detached != nil {
+		return ""
+	}
+	return h.candidate
 }
 
 // catchUp returns nil once the candidate has exactly the fenced primary's
@@ -52,14 +88,13 @@ func catchUp(ctx context.Context, primary, candidate *server) error {
 
 func (c *cluster) Promote(ctx context.Context, from, to database.Member) error {
 	primary, candidate := c.servers[from.Name], c.servers[to.Name]
-	if c.caughtUp != to.Name {
+	if c.takeHeadStart() != to.Name {
 		if err := recheck(ctx, primary, candidate); err != nil {
 			return err
 		}
-	}
-	c.caughtUp = ""
-	if err := candidate.detach(ctx); err != nil {
-		return err
+		if err := candidate.detach(ctx); err != nil {
+			return err
+		}
 	}
 	return candidate.unfence(ctx)
 }
@@ -94,6 +129,7 @@ func recheck(ctx context.Context, primary, candidate *server) error {
 }
 
 func (c *cluster) Unfence(ctx context.Context, m database.Member) error {
+	c.takeHeadStart()
 	all := c.statuses(ctx, c.members)
 	if err := replication.CheckUnfence(m.Name, describeAll(all)); err != nil {
 		return err
@@ -107,6 +143,7 @@ func (c *cluster) Unfence(ctx context.Context, m database.Member) error {
 }
 
 func (c *cluster) Repoint(ctx context.Context, m database.Member) error {
+	c.takeHeadStart()
 	primary := c.servers[m.Name].status(ctx)
 	if primary.err != nil {
 		return primary.err

@@ -95,8 +95,8 @@ func (w *world) count() {
 		return w.writers.Verify(ctx)
 	})
 	w.Do(func(context.Context) error {
-		w.Say("%d writes were acknowledged, and every server has them all. No two servers were ever writable. The longest pause was %s.",
-			w.writers.Acknowledged(), w.writers.LongestPause().Round(time.Millisecond))
+		w.Say("%d writes were acknowledged, and every server has them all. No two servers were ever writable. Writes paused for %s.",
+			w.writers.Acknowledged(), w.writers.Pauses().Switch.Round(time.Millisecond))
 		return nil
 	})
 }
