@@ -204,6 +204,9 @@ func (a *admitter) release(ctx context.Context, view *view, starting []*admissio
 			changed := op.DeepCopy()
 			changed.Spec.Queued = false
 			controllerutil.AddFinalizer(changed, v1alpha1.Finalizer)
+			// One empty entry ends the tracking of field managers, which nobody needs on what
+			// we made, and which the server would work out again for each save.
+			changed.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 			if err := a.live.Patch(ctx, changed, client.MergeFromWithOptions(op, client.MergeFromWithOptimisticLock{})); err != nil {
 				return fmt.Errorf("release operation %s: %w", op.Name, err)
 			}

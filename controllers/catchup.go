@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -45,15 +47,13 @@ func (e environment) catchUpOn(ctx context.Context, list client.ObjectList, opti
 		return err
 	}
 	// owed has the version that each object must reach, or none if it must go.
-	var owed map[types.UID]string
+	var owed versions
 	for pause := firstBackoff; ; pause = min(2*pause, time.Second) {
-		cached, err := versions(ctx, e.cache, list, client.UnsafeDisableDeepCopy)
-		if err != nil {
+		cached := versions{}
+		if err := cached.read(ctx, e.cache, list, client.UnsafeDisableDeepCopy); err != nil {
 			return err
 		}
-		metadata := &metav1.PartialObjectMetadataList{}
-		metadata.SetGroupVersionKind(kind)
-		stored, err := versions(ctx, e.live, metadata, options...)
+		stored, err := e.storedVersions(ctx, kind, options)
 		if err != nil {
 			return err
 		}
@@ -80,14 +80,28 @@ func (e environment) catchUpOn(ctx context.Context, list client.ObjectList, opti
 	}
 }
 
-func versions(ctx context.Context, reader client.Reader, list client.ObjectList, options ...client.ListOption) (map[types.UID]string, error) {
-	if err := reader.List(ctx, list, options...); err != nil {
-		return nil, err
+// versions holds the resource version of each object.
+type versions map[types.UID]string
+
+func (e environment) storedVersions(ctx context.Context, kind schema.GroupVersionKind, options []client.ListOption) (versions, error) {
+	stored, rest := versions{}, ""
+	for {
+		page := &metav1.PartialObjectMetadataList{}
+		page.SetGroupVersionKind(kind)
+		err := stored.read(ctx, e.live, page, append(slices.Clip(options), client.Limit(pageSize), client.Continue(rest))...)
+		if rest = page.Continue; err != nil || rest == "" {
+			return stored, err
+		}
 	}
-	found := map[types.UID]string{}
-	return found, meta.EachListItem(list, func(item runtime.Object) error {
+}
+
+func (v versions) read(ctx context.Context, reader client.Reader, list client.ObjectList, options ...client.ListOption) error {
+	if err := reader.List(ctx, list, options...); err != nil {
+		return err
+	}
+	return meta.EachListItem(list, func(item runtime.Object) error {
 		object := item.(client.Object)
-		found[object.GetUID()] = object.GetResourceVersion()
+		v[object.GetUID()] = object.GetResourceVersion()
 		return nil
 	})
 }

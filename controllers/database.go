@@ -127,7 +127,9 @@ func setUpDatabases(ctx context.Context, manager ctrl.Manager, env environment, 
 					wake(key)
 				}
 			}
-		}), changed(func(was, is *v1alpha1.NodeOperation) bool { return was.Status.Phase.Finished() != is.Status.Phase.Finished() })).
+		}), changed(func(was, is *v1alpha1.NodeOperation) bool {
+			return was.Status.Phase.Finished() != is.Status.Phase.Finished()
+		})).
 		Complete(r)
 }
 

@@ -69,7 +69,7 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 	if table == nil {
 		return ctrl.Result{}, reconcile.TerminalError(fmt.Errorf("this controller has no table for a %s of this target", op.Spec.Type))
 	}
-	var fault error
+	var faults map[v1alpha1.Phase]error
 	for range maxSteps {
 		if op.Status.Phase.Finished() {
 			return r.conclude(ctx, m, op)
@@ -80,28 +80,46 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 				return ctrl.Result{}, err
 			}
 		}
-		next, step, err := r.step(ctx, table, op, fault)
+		moves, err := r.stepUntilSave(ctx, table, op, faults)
 		if err != nil {
 			return ctrl.Result{}, err
 		}
+		step := moves[len(moves)-1]
 		wakeAt := step.WakeAt
-		if due, needed := saveDue(op, next, step, m.savedAt); needed && r.clock.Now().Before(due) {
+		if due, needed := saveDue(op, step, m.savedAt); needed && r.clock.Now().Before(due) {
 			wakeAt = earlier(wakeAt, due)
 		} else if needed {
-			if err := r.save(ctx, m, op, next, step); apierrors.IsInvalid(err) && fault == nil {
+			if err := r.save(ctx, m, moves); apierrors.IsInvalid(err) && faults == nil {
 				// The same notes would be refused for ever, in silence. Dropping them is as safe as a crash.
-				fault = err
+				faults = map[v1alpha1.Phase]error{step.from.Status.Phase: err}
 				continue
 			} else if err != nil {
 				return ctrl.Result{}, err
 			}
-			op, fault = next, nil
+			op, faults = step.to, nil
 		}
 		if !step.Again {
 			return m.requeue(r.clock.Now(), wakeAt, step.Err != nil), nil
 		}
 	}
 	return ctrl.Result{RequeueAfter: firstBackoff}, nil
+}
+
+// move is one step: the operation as it was, and a copy with the status that should be saved.
+type move struct {
+	result
+	from, to *v1alpha1.NodeOperation
+}
+
+// stepUntilSave takes one step, and another for each harmless row that it enters.
+func (r *operationReconciler) stepUntilSave(ctx context.Context, table *phases.Table, op *v1alpha1.NodeOperation, faults map[v1alpha1.Phase]error) (moves []move, err error) {
+	for {
+		next, step, err := r.step(ctx, table, op, faults[op.Status.Phase])
+		if moves = append(moves, move{result: step, from: op, to: next}); err != nil || !step.Harmless {
+			return moves, err
+		}
+		op = next
+	}
 }
 
 // step runs one handler, and returns a copy of the operation with the status that should be saved.
@@ -137,14 +155,17 @@ func (r *operationReconciler) step(ctx context.Context, table *phases.Table, op 
 	return next, step, nil
 }
 
-func (r *operationReconciler) save(ctx context.Context, m *operationMemory, op, next *v1alpha1.NodeOperation, step result) error {
+func (r *operationReconciler) save(ctx context.Context, m *operationMemory, moves []move) error {
+	next := moves[len(moves)-1].to
 	err := r.live.Status().Update(ctx, next)
 	m.note(next, err)
 	if err != nil {
 		return fmt.Errorf("save the status: %w", err)
 	}
 	m.savedAt = r.clock.Now()
-	r.announce(ctx, op, next, step)
+	for _, move := range moves {
+		r.announce(ctx, move.from, move.to, move.result)
+	}
 	return nil
 }
 
@@ -180,15 +201,15 @@ const (
 
 // saveDue says whether a step's status needs saving, and from when. Putting it
 // off is as safe as a crash, and spares a write for every pod that goes.
-func saveDue(op, next *v1alpha1.NodeOperation, step result, savedAt time.Time) (due time.Time, needed bool) {
-	was, is := &op.Status, &next.Status
+func saveDue(op *v1alpha1.NodeOperation, step move, savedAt time.Time) (due time.Time, needed bool) {
+	was, is := &op.Status, &step.to.Status
 	switch {
 	case is.Phase == v1alpha1.PhasePending && ((op.Spec.Queued && op.Request() != nil) || (is.Reason == v1alpha1.ReasonQueued && is.Message == "")):
 		// The schema's default says this much, and a request speaks for its own queue.
 		return time.Time{}, false
 	case equality.Semantic.DeepEqual(was, is):
 		return time.Time{}, false
-	case step.Again, was.ObservedGeneration != is.ObservedGeneration, !was.PausedAt.Equal(is.PausedAt),
+	case step.Again, was.Phase != is.Phase, was.ObservedGeneration != is.ObservedGeneration, !was.PausedAt.Equal(is.PausedAt),
 		isStuck(&was.PhaseStatus) != isStuck(&is.PhaseStatus):
 		return time.Time{}, true
 	case was.Reason != is.Reason:

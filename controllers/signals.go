@@ -8,8 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
@@ -91,9 +94,13 @@ func (r *signalReconciler) watch(manager ctrl.Manager) error {
 	itsNode := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, op client.Object) []reconcile.Request {
 		return []reconcile.Request{named(string(op.(*v1alpha1.NodeOperation).Spec.Node))}
 	})
+	signalled := predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool {
+		node := e.Object.(*corev1.Node)
+		return marks.Signalled(node, corev1.NodeMaintenancePlanned) || marks.Signalled(node, corev1.NodeDrained)
+	}}
 	// One worker paces the writes for a request of thousands, and leaves the API server to the operations.
 	return ctrl.NewControllerManagedBy(manager).Named("signals").WithOptions(controllerOptions(1)).
-		For(&corev1.Node{}, changed(nodeChanged)).
+		For(&corev1.Node{}, builder.WithPredicates(signalled, updates(nodeChanged))).
 		Watches(&v1alpha1.NodeOperation{}, itsNode, changed(func(was, is *v1alpha1.NodeOperation) bool {
 			return was.UID != is.UID || plansMaintenance(was) != plansMaintenance(is)
 		})).

@@ -19,6 +19,8 @@ type Result[P ~string] struct {
 	// Again asks the caller to save State and then step again at once. Without
 	// it, losing State loses nothing that a later step would not find again.
 	Again bool
+	// Harmless lets the caller take that next step first, and save both in one write.
+	Harmless bool
 	// WakeAt is when to step again if nothing else happens. It may be zero.
 	WakeAt time.Time
 	// Err is the handler's error, already in State.Report. Retry with back-off.
@@ -149,7 +151,7 @@ func (s *step[P, S]) fire(ctx context.Context, event Event, report Report) error
 	}
 	s.State.report(report, s.stamp())
 	s.State.enter(to, s.stamp())
-	s.Event, s.Again, s.WakeAt = event, true, time.Time{}
+	s.Event, s.Again, s.Harmless, s.WakeAt = event, true, s.table.row(to).Harmless, time.Time{}
 	return nil
 }
 

@@ -60,6 +60,9 @@ type Row[P ~string, S any] struct {
 	// Patient rows wait with no deadline, and are never stuck.
 	Patient bool
 
+	// Harmless rows change nothing but their subject, so entering one need not be saved before it runs.
+	Harmless bool
+
 	// Pausable rows are safe to stop in.
 	Pausable bool
 	// Uninterruptible, while it holds, makes a pause or a cancel wait.

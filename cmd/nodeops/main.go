@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -31,6 +32,10 @@ func main() {
 	if settings.version {
 		fmt.Println(buildinfo.Version())
 		return
+	}
+	// Nearly all of the heap is caches that stay, so Go's habit of letting it double buys little.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	log := zap.New(zap.UseFlagOptions(&settings.zap))
 	ctrl.SetLogger(log)

@@ -11,7 +11,9 @@ import (
 )
 
 func memoryBenchmark(flags *flag.FlagSet) func(context.Context) error {
-	nodes := flags.Int("nodes", 5000, "Nodes in the cluster, of 10 pods each.")
+	nodes := flags.Int("nodes", 5000, "Nodes in the cluster.")
+	pods := flags.Int("pods", podsOnEachNode, "Pods on each node.")
+	all := flags.Bool("all", true, "Also drain every node by one request.")
 	return func(ctx context.Context) error {
 		r, err := rig.Start(ctx, sandbox.Options{})
 		if err != nil {
@@ -33,7 +35,7 @@ func memoryBenchmark(flags *flag.FlagSet) func(context.Context) error {
 		weigh("in an empty cluster", idle)
 		if err == nil {
 			progress("filling %d nodes", *nodes)
-			err = s.fill(ctx, *nodes, podsOnEachNode, 0)
+			err = s.fill(ctx, *nodes, *pods, 0)
 		}
 		weigh("draining one node", func() error {
 			if err := s.drainByOperation(ctx, fleetNode(0)); err != nil {
@@ -41,8 +43,10 @@ func memoryBenchmark(flags *flag.FlagSet) func(context.Context) error {
 			}
 			return s.returnByOperation(ctx, fleetNode(0))
 		})
-		weigh(fmt.Sprintf("draining all %d by one request", *nodes), func() error { return s.runRequest(ctx, drainFleet(50)) })
-		weigh("starting with all of that history", idle)
+		if *all {
+			weigh(fmt.Sprintf("draining all %d by one request", *nodes), func() error { return s.runRequest(ctx, drainFleet(50)) })
+			weigh("starting with all of that history", idle)
+		}
 		printTable(rows...)
 		return err
 	}

@@ -23,7 +23,7 @@ import (
 // and forgotten whenever we write to that group.
 type api struct {
 	autoscaling *autoscaling.Client
-	ec2         *ec2.Client
+	ec2         ec2Calls
 	groups      *cache.Cache[*group]
 	instances   *cache.Cache[[]instance]
 	templates   *cache.Cache[ec2types.LaunchTemplate]
@@ -32,7 +32,7 @@ type api struct {
 func newAPI(cfg aws.Config) *api {
 	return &api{
 		autoscaling: autoscaling.NewFromConfig(cfg),
-		ec2:         ec2.NewFromConfig(cfg),
+		ec2:         callsOf(ec2.NewFromConfig(cfg)),
 		groups:      cache.New[*group](time.Second),
 		instances:   cache.New[[]instance](time.Second),
 		templates:   cache.New[ec2types.LaunchTemplate](5 * time.Second),

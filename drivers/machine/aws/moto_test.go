@@ -49,11 +49,13 @@ func startMoto(t *testing.T) (endpoint string) {
 
 // seedMoto makes a full group of two instances.
 func seedMoto(t *testing.T, a *api) (outdate func()) {
-	images, err := a.ec2.DescribeImages(t.Context(), &ec2.DescribeImagesInput{}, func(o *ec2.Options) {
+	own := a.autoscaling.Options()
+	compute := ec2.New(ec2.Options{Region: own.Region, BaseEndpoint: own.BaseEndpoint, Credentials: own.Credentials})
+	images, err := compute.DescribeImages(t.Context(), &ec2.DescribeImagesInput{}, func(o *ec2.Options) {
 		o.HTTPClient = awshttp.NewBuildableClient() // no timeout: moto loads EC2 on the first call
 	})
 	contract.Must(t, err)
-	created, err := a.ec2.CreateLaunchTemplate(t.Context(), &ec2.CreateLaunchTemplateInput{
+	created, err := compute.CreateLaunchTemplate(t.Context(), &ec2.CreateLaunchTemplateInput{
 		LaunchTemplateName: new("workers"),
 		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{ImageId: images.Images[0].ImageId, InstanceType: ec2types.InstanceTypeT3Small},
 	})
@@ -66,7 +68,7 @@ func seedMoto(t *testing.T, a *api) (outdate func()) {
 	})
 	contract.Must(t, err)
 	return func() {
-		_, err := a.ec2.CreateLaunchTemplateVersion(t.Context(), &ec2.CreateLaunchTemplateVersionInput{
+		_, err := compute.CreateLaunchTemplateVersion(t.Context(), &ec2.CreateLaunchTemplateVersionInput{
 			LaunchTemplateId:   template,
 			LaunchTemplateData: &ec2types.RequestLaunchTemplateData{ImageId: images.Images[0].ImageId, InstanceType: ec2types.InstanceTypeT3Large},
 		})
