@@ -1,9 +1,11 @@
 package phases
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -25,46 +27,61 @@ func (h *handlers) returned(ctx context.Context, op *Operation, s *stock, verdic
 	if verdict.Action != drain.Evict || owner == nil || pod.DeletionTimestamp != nil {
 		return false, nil
 	}
-	itself := v1alpha1.ToleratingPod{UID: pod.UID, OwnerUID: owner.UID}
-	if slices.Contains(op.Drain.Tolerating, itself) {
+	if slices.ContainsFunc(op.Drain.Tolerating, func(noted v1alpha1.ToleratingPod) bool { return noted.UID == pod.UID }) {
 		return false, nil
 	}
-	passes := owner.Kind == "DaemonSet" || drain.ToleratesCordon(pod)
-	if !passes && drain.PlacedByCreator(pod) {
-		var err error
-		if passes, err = h.ownerNamesNode(ctx, pod.Namespace, owner); err != nil {
-			return false, err
+	itself := v1alpha1.ToleratingPod{UID: pod.UID, OwnerUID: owner.UID}
+	switch object, template := templateOf(owner); {
+	case owner.Kind == "DaemonSet" || drain.ToleratesCordon(pod):
+	case !drain.PlacedByCreator(pod):
+		return false, nil
+	case object == nil:
+		// Its template cannot be read, so a controller that has bound one pod is taken to bind the next.
+		itself.Stem = stemOf(pod)
+	default:
+		if err := h.Live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name}, object); client.IgnoreNotFound(err) != nil {
+			return false, fmt.Errorf("get %s %s/%s: %w", owner.Kind, pod.Namespace, owner.Name, err)
+		}
+		// Only a template with nodeName goes round the scheduler again.
+		if template.Spec.NodeName == "" {
+			return false, nil
 		}
 	}
-	if !passes {
-		return false, nil
+	alike := func(noted v1alpha1.ToleratingPod) bool {
+		return noted.OwnerUID == owner.UID && noted.Stem == itself.Stem
 	}
-	if slices.ContainsFunc(s.notedBefore, func(noted v1alpha1.ToleratingPod) bool { return noted.OwnerUID == owner.UID }) {
+	if itself.Stem != "" && pod.CreationTimestamp.Unix() < op.Drain.CordonedAt.Unix() {
+		// Its age shows that it is no successor, so one note does for all its like, and status stays small.
+		if slices.ContainsFunc(op.Drain.Tolerating, alike) {
+			return false, nil
+		}
+	} else if slices.ContainsFunc(s.notedBefore, alike) {
 		return true, nil
 	}
 	s.unsaved = (len(owner.UID) <= maxName && addOnce(&op.Drain.Tolerating, itself)) || s.unsaved
 	return false, nil
 }
 
-// ownerNamesNode reports whether the owner's template sets nodeName, which goes round the scheduler.
-func (h *handlers) ownerNamesNode(ctx context.Context, namespace string, owner *metav1.OwnerReference) (bool, error) {
-	var object client.Object
-	var template *corev1.PodTemplateSpec
-	switch owner.Kind {
-	case "ReplicaSet":
+// stemOf returns the pod's name without the suffix that sets it apart from its like.
+func stemOf(pod *corev1.Pod) string {
+	if i := strings.LastIndex(pod.Name, "-"); pod.GenerateName == "" && i > 0 {
+		return pod.Name[:i+1]
+	}
+	return cmp.Or(pod.GenerateName, pod.Name)
+}
+
+// templateOf returns an empty object of the owner's kind, and where its pod template will be. They are nil for an unknown kind.
+func templateOf(owner *metav1.OwnerReference) (client.Object, *corev1.PodTemplateSpec) {
+	switch owner.APIVersion + " " + owner.Kind {
+	case "apps/v1 ReplicaSet":
 		set := &appsv1.ReplicaSet{}
-		object, template = set, &set.Spec.Template
-	case "StatefulSet":
+		return set, &set.Spec.Template
+	case "apps/v1 StatefulSet":
 		set := &appsv1.StatefulSet{}
-		object, template = set, &set.Spec.Template
-	case "Job":
+		return set, &set.Spec.Template
+	case "batch/v1 Job":
 		job := &batchv1.Job{}
-		object, template = job, &job.Spec.Template
-	default:
-		return false, nil
+		return job, &job.Spec.Template
 	}
-	if err := h.Live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: owner.Name}, object); client.IgnoreNotFound(err) != nil {
-		return false, fmt.Errorf("get %s %s/%s: %w", owner.Kind, namespace, owner.Name, err)
-	}
-	return template.Spec.NodeName != "", nil
+	return nil, nil
 }

@@ -331,6 +331,11 @@ type ToleratingPod struct {
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Type=string
 	OwnerUID types.UID `json:"ownerUID"`
+	// stem is the start of the pod's name, which a successor shares. It is
+	// set under a controller whose kind is unknown, and which may own unlike pods.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	Stem string `json:"stem,omitempty"`
 }
 
 // Workload is a ReplicaSet or a StatefulSet.

@@ -70,6 +70,22 @@ func TestD5APodThatComesStraightBackIsEvictedOnce(t *testing.T) {
 	}
 }
 
+func TestD5APodThatAnUnknownControllerBindsIsEvictedOnce(t *testing.T) {
+	s := parallel(t)
+	node := s.Node("a")
+	slow, first := s.Pod("slow", node, sandbox.StopDelay(anHour)), s.Pod("agent-x7k2p", node)
+	s.Run(slow, first)
+	op := s.Operate("{type: Drain, node: %s}", node)
+	s.Must(s.AwaitGone(t.Context(), first))
+
+	successor, stranger := s.Pod("agent-b9q4z", node), s.Pod("stranger", node)
+	s.Make(successor, stranger)
+	s.Must(s.AwaitGone(t.Context(), stranger))
+	letStop(s, slow)
+	s.Await(op, api.PhaseSucceeded, api.ReasonPodReturned, s.Name+"/"+successor.Name)
+	s.Must(s.Untouched(successor))
+}
+
 func TestD6LateAndPendingPodsAreDrainedToo(t *testing.T) {
 	s := parallel(t)
 	node := s.Node("a")

@@ -4188,6 +4188,12 @@ spec:
                           description: ownerUID is its controller's.
                           maxLength: 253
                           type: string
+                        stem:
+                          description: |-
+                            stem is the start of the pod's name, which a successor shares. It is
+                            set under a controller whose kind is unknown, and which may own unlike pods.
+                          maxLength: 253
+                          type: string
                         uid:
                           description: uid is the pod's.
                           maxLength: 64
