@@ -28,18 +28,22 @@ import (
 var (
 	cluster    *rig.Rig
 	controller *rig.Controller
+	machines   *rig.Machines
 )
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
 	rig.Main(m, sandbox.Options{Audit: true, Controllers: sandboxdb.Controllers}, func(ctx context.Context, r *rig.Rig) error {
-		cluster = r
+		cluster, machines = r, r.StartMachines()
+		if _, err := r.InstallUpgrades(ctx); err != nil {
+			return err
+		}
 		return startController(ctx)
 	})
 }
 
 func startController(ctx context.Context) (err error) {
-	controller, err = cluster.StartController(ctx, nil)
+	controller, err = cluster.StartController(ctx, nil, machines.Args()...)
 	return err
 }
 
@@ -54,7 +58,7 @@ type edit = func(*v1alpha1.DatabaseCluster, *appsv1.StatefulSet)
 func newFixture(t *testing.T, edits ...edit) (*fixture, sandboxdb.Options) {
 	f := &fixture{Scope: cluster.Scope(t)}
 	for _, suffix := range []string{"a", "b", "c", "d"} {
-		f.Node(suffix)
+		f.Machine(machines, suffix, "")
 	}
 	return f, sandboxdb.Options{
 		Namespace: f.Name, Controller: rig.User, Pods: []sandbox.PodOption{sandbox.OnNodes(f.Labels()), sandboxdb.Apart},

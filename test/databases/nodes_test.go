@@ -71,6 +71,43 @@ func TestRequestMovesEveryPrimaryFirst(t *testing.T) {
 	f.await(f.rack, "3/3")
 }
 
+func TestNodeUpgradeWaitsForTheMemberThatCanOnlyComeBack(t *testing.T) {
+	f, db := scylla(t)
+	f.Patch(f.GetNode(f.freeNode()), `{"spec": {"unschedulable": true}}`)
+	node, other := f.nodeOf("db-0"), f.pod("db-1")
+	release := db.Ring.Hold("db-0", scyllamodel.Joining)
+	const upgrade = "{type: Upgrade, node: %s, upgrade: {template: %s, version: v1.34.9}}"
+	first := f.Operate(upgrade, node, rig.UpgradeTemplate)
+	f.Await(first, v1alpha1.PhaseAwaitingMember, v1alpha1.ReasonMemberNotReady, "db-0", "JOINING")
+	f.want("db-0's node", f.nodeOf("db-0"), node)
+	f.want("its kubelet", f.GetNode(node).Status.NodeInfo.KubeletVersion, "v1.34.9")
+
+	next := f.Operate(upgrade, other.Spec.NodeName, rig.UpgradeTemplate)
+	f.Await(next, v1alpha1.PhasePending, v1alpha1.ReasonLocked, first.Name)
+	f.Must(f.Untouched(other))
+	release()
+	f.succeeds(first)
+	f.succeeds(next)
+	f.await(f.rack, "3/3")
+}
+
+func TestNodeCycleMovesThePrimaryOffTheMachineThatItEnds(t *testing.T) {
+	f, _ := orchestrated(t) // Its model objects if a primary is stopped.
+	f.Patch(f.GetNode(f.freeNode()), `{"spec": {"unschedulable": true}}`)
+	f.Pool(machines.Hosts, rig.Pool{Joining: true})
+	others := []*corev1.Pod{f.pod("db-1"), f.pod("db-2")}
+	op := f.Operate("{type: Cycle, node: %s}", f.nodeOf("db-0"))
+	f.succeeds(op)
+	f.want("db-0's node", f.nodeOf("db-0"), string(op.Status.Replacement.Name))
+	f.want("the machines", machines.Tally(f.Name), fmt.Sprint(rig.Tally{Made: 1, Terminated: 1}))
+	f.await(f.roles, "[replica ", "primary")
+	f.await(f.rack, "3/3")
+	for _, pod := range others {
+		f.Must(f.Untouched(pod))
+	}
+	f.wantUnmarked()
+}
+
 func TestMemberThatArrivesLateIsNoticed(t *testing.T) {
 	f, db := scylla(t)
 	free, old := f.freeNode(), f.nodeOf("db-0")
