@@ -77,7 +77,7 @@ func (h *handlers) evict(ctx context.Context, op *Operation, stock *stock) (fsm.
 		return fsm.Outcome{}, err
 	}
 	h.putBackStaying(ctx, op, stock)
-	due, blockers := h.sortOut(ctx, op, stock)
+	due, blockers := h.sortOut(ctx, op, stock, budgets)
 	if stock.unsaved {
 		return fsm.Checkpoint(), nil
 	}
@@ -95,8 +95,8 @@ func (h *handlers) evict(ctx context.Context, op *Operation, stock *stock) (fsm.
 }
 
 // sortOut returns the pods that are to be evicted now, and what keeps each of the others.
-func (h *handlers) sortOut(ctx context.Context, op *Operation, stock *stock) (due []drain.Verdict, blockers []v1alpha1.Blocker) {
-	turn, surges := stock.turn(), h.newSurgePass(op, stock)
+func (h *handlers) sortOut(ctx context.Context, op *Operation, stock *stock, budgets drain.Budgets) (due []drain.Verdict, blockers []v1alpha1.Blocker) {
+	turn, surges := stock.turn(), h.newSurgePass(op, stock, budgets)
 	for _, verdict := range stock.leaving {
 		pod := verdict.Pod
 		switch {

@@ -23,13 +23,17 @@ type surgePass struct {
 	*handlers
 	op        *Operation
 	stock     *stock
+	budgets   drain.Budgets
 	inspector *surge.Inspector
 	// rosters are fresh, by namespace and selector.
 	rosters map[[2]string]surge.Roster
 }
 
-func (h *handlers) newSurgePass(op *Operation, s *stock) *surgePass {
-	return &surgePass{handlers: h, op: op, stock: s, inspector: surge.NewInspector(h.Live), rosters: map[[2]string]surge.Roster{}}
+func (h *handlers) newSurgePass(op *Operation, s *stock, budgets drain.Budgets) *surgePass {
+	return &surgePass{
+		handlers: h, op: op, stock: s, budgets: budgets,
+		inspector: surge.NewInspector(h.Live), rosters: map[[2]string]surge.Roster{},
+	}
 }
 
 // hold moves the pod's surge on, and returns what keeps it, or nil if it is to be
@@ -64,10 +68,11 @@ func (p *surgePass) advance(ctx context.Context, pod *corev1.Pod) (*v1alpha1.Blo
 		}
 		return held, err
 	}
-	if s, full := p.fullSurge(pod); full && surge.Glance(pod) == "" {
+	budgets := p.budgets.Of(pod)
+	if s, full := p.fullSurge(pod); full && surge.Glance(pod, budgets) == "" {
 		return queued(pod, s.Deployment, s.MaxSurge), nil
 	}
-	deployment, obstacle, err := p.inspector.Inspect(ctx, pod)
+	deployment, obstacle, err := p.inspector.Inspect(ctx, pod, budgets)
 	if err != nil {
 		return nil, err
 	}
@@ -79,10 +84,10 @@ func (p *surgePass) advance(ctx context.Context, pod *corev1.Pod) (*v1alpha1.Blo
 
 // fullSurge tells, with no request, that the pod's ReplicaSet has as many pods in a surge here as it may.
 func (p *surgePass) fullSurge(pod *corev1.Pod) (drain.Surge, bool) {
-	owner, count := metav1.GetControllerOfNoCopy(pod), 0
+	owner, turn, count := metav1.GetControllerOfNoCopy(pod), p.stock.turn(), 0
 	for _, verdict := range p.stock.leaving {
 		s, detached := drain.SurgeOf(verdict.Pod)
-		if detached && verdict.Order == p.stock.turn() && verdict.Pod.DeletionTimestamp == nil && owner != nil && s.Owner.UID == owner.UID {
+		if detached && verdict.Order == turn && verdict.Pod.DeletionTimestamp == nil && owner != nil && s.Owner.UID == owner.UID {
 			if count++; count >= s.MaxSurge {
 				return s, true
 			}
@@ -134,16 +139,13 @@ func (p *surgePass) awaitReplacement(ctx context.Context, pod *corev1.Pod, s dra
 		message, awaited := watched.Explain(s)
 		return surging(pod, message, awaited...), nil
 	}
+	return p.confirmReplaced(ctx, pod, s)
+}
+
+func (p *surgePass) confirmReplaced(ctx context.Context, pod *corev1.Pod, s drain.Surge) (*v1alpha1.Blocker, error) {
 	deployment, err := p.inspector.Deployment(ctx, pod.Namespace, s.Deployment)
 	if err != nil {
 		return nil, err
-	}
-	if deployment == nil || deployment.UID != s.DeploymentUID || surge.Replicas(deployment) == 0 {
-		// No replacement will come, and its budget might never let it go. Its owners dispose of it.
-		if s.UID != p.op.UID {
-			return nil, nil
-		}
-		return surging(pod, fmt.Sprintf("Deployment %s no longer wants it", s.Deployment)), p.putBack(ctx, p.op, pod)
 	}
 	roster, err := p.roster(ctx, pod.Namespace, s.Selector)
 	if err != nil {
@@ -153,16 +155,23 @@ func (p *surgePass) awaitReplacement(ctx context.Context, pod *corev1.Pod, s dra
 		// It is back in its ReplicaSet, and would be counted as its own replacement.
 		return surging(pod, "it has just changed"), nil
 	}
-	want := surge.Want{Replicas: surge.Replicas(deployment), MinReady: time.Duration(deployment.Spec.MinReadySeconds) * time.Second}
+	// A Deployment can be deleted without its pods, and then they serve as before.
+	gone, want := deployment == nil || deployment.UID != s.DeploymentUID, surge.Want{Replicas: s.Replicas}
+	if !gone {
+		want = surge.Want{Replicas: surge.Replicas(deployment), MinReady: time.Duration(deployment.Spec.MinReadySeconds) * time.Second}
+	}
 	spared, at := roster.Spares(pod, s, want, p.op.Now)
-	switch failure := surge.Failure(deployment); {
-	case spared:
+	switch unwanted := want.Replicas == 0 || (gone && !spared); {
+	case unwanted && s.UID == p.op.UID:
+		// No replacement will come, and its budget might never let it go. Its owners dispose of it.
+		return surging(pod, fmt.Sprintf("Deployment %s no longer wants it", s.Deployment)), p.putBack(ctx, p.op, pod)
+	case unwanted, spared:
 		return nil, nil
 	case !at.IsZero():
 		p.stock.wakeBy(p.op, at)
 		return surging(pod, fmt.Sprintf("its replacement has yet to be Ready for minReadySeconds, %s", want.MinReady)), nil
-	case failure != "":
-		return surging(pod, "its replacement cannot be created: "+failure), nil
+	case surge.Failure(deployment) != "":
+		return surging(pod, "its replacement cannot be created: "+surge.Failure(deployment)), nil
 	}
 	message, awaited := roster.Explain(s)
 	if len(awaited) == 0 {

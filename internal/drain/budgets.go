@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -77,6 +78,16 @@ func (b Budget) Allowed() int32 {
 		return 0
 	}
 	return b.Status.DisruptionsAllowed
+}
+
+// Charges reports whether the API server would charge the pod's eviction to the budget.
+func (b Budget) Charges(pod *corev1.Pod) bool {
+	if pod.Status.Phase == corev1.PodPending || pod.DeletionTimestamp != nil {
+		return false
+	}
+	alwaysAllowed := ptr.Deref(b.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
+	healthyWithout := b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
+	return Ready(pod) || (!alwaysAllowed && !healthyWithout)
 }
 
 // Fault returns why Kubernetes cannot compute the budget, as for pods whose owner has no scale, or nothing.

@@ -33,7 +33,7 @@ type Surge struct {
 	Selector      string    `json:"selector"`
 	Replicas      int       `json:"replicas"`
 	MaxSurge      int       `json:"maxSurge"`
-	// Ready is how many of its pods served, this one included.
+	// Ready is how many of its other pods served, plus one for this one.
 	Ready int `json:"ready"`
 
 	// NewestAt is when the ReplicaSet had last made a pod, and Newest names

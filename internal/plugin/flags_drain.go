@@ -19,10 +19,10 @@ type drainFlags struct {
 	podSelector  string
 	removeLabels []string
 
-	force, awaitWorkloads, discardVolumes bool
-	gracePeriod                           int64
-	timeout, loadBalancerDelay            time.Duration
-	onTimeout                             choice
+	force, awaitWorkloads, discardVolumes, surgeAll bool
+	gracePeriod                                     int64
+	timeout, loadBalancerDelay                      time.Duration
+	onTimeout                                       choice
 
 	ignoreDaemonSets, deleteEmptyDirData, disableEviction bool
 	skipWaitForDelete                                     int
@@ -40,6 +40,8 @@ func (d *drainFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
 	rule("skip", v1alpha1.ActionSkip, "Leave the pods that match this `selector` on the node")
 	rule("wait-for", v1alpha1.ActionWait, "Let the pods that match this `selector` end by themselves first")
 	rule("evict", v1alpha1.ActionEvict, "Evict the pods that match this `selector`, even protected ones")
+	rule("surge-pods", v1alpha1.ActionSurge, "Start a replacement before evicting each pod that matches this `selector`")
+	flags.BoolVar(&d.surgeAll, "surge-all", false, "Do so for every Deployment's pod that no other rule matches")
 	flags.StringVar(&d.podSelector, "pod-selector", "", "Drain only the pods that match this `selector`")
 	flags.BoolVar(&d.force, "force", false, "Evict pods that have no controller; nothing brings them back")
 	flags.Int64Var(&d.gracePeriod, "grace-period", -1, "`Seconds` that each pod gets to stop; if negative, its own")
@@ -92,6 +94,9 @@ func (d *drainFlags) apply(template *v1alpha1.OperationTemplate, flags *pflag.Fl
 		spec = *template.Drain
 	}
 	spec.Rules = append(d.rules, spec.Rules...)
+	if d.surgeAll {
+		spec.Rules = append(spec.Rules, v1alpha1.DrainRule{Action: v1alpha1.ActionSurge})
+	}
 	if flags.Changed("pod-selector") && d.podSelector != "" {
 		skips, err := skipAllBut(d.podSelector)
 		if err != nil {

@@ -42,6 +42,8 @@ func TestFlagsMakeTheSpec(t *testing.T) {
 		"upgrade --member orders-1 -n shop --image mysql:8.4.2": `{type: Upgrade, member: {namespace: shop, name: orders-1}, upgrade: {image: "mysql:8.4.2"}}`,
 		"decommission --database shop/events --rack east --replicas 0 --remove-dead": `{database: {namespace: shop, name: events, rack: east, replicas: 0},
 			template: {type: Decommission, decommission: {removeDead: true}}}`,
+		"drain a --surge-all --surge-pods app=cart --skip x=y": `{type: Drain, node: a, drain: {rules: [
+			{action: Surge, selector: {matchLabels: {app: cart}}}, {action: Skip, selector: {matchLabels: {x: "y"}}}, {action: Surge}]}}`,
 		"join --pool gpu": `{type: Join, pool: gpu}`,
 		`upgrade -l pool=a,pool=b,zone!=c --template t --version 1.34.3 --max-unavailable 10% --after first --window "0 2 * * 6 for 4h in Europe/Berlin"`: `{
 			nodeSelector: {matchLabels: {pool: a}, matchExpressions: [{key: pool, operator: In, values: [b]}, {key: zone, operator: NotIn, values: [c]}]},

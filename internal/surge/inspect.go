@@ -46,8 +46,10 @@ func NewInspector(reader client.Reader) *Inspector {
 	return &Inspector{reader: reader, objects: map[string]client.Object{}, selectors: map[string][]selector{}}
 }
 
-// Glance returns the obstacle that shows on the pod itself, if any.
-func Glance(pod *corev1.Pod) Obstacle {
+// Glance returns the obstacle that shows on the pod and its budgets, if any.
+func Glance(pod *corev1.Pod, budgets []drain.Budget) Obstacle {
+	// An unready pod that a budget keeps may well be sick of its node, and only a replacement frees it.
+	kept := len(budgets) == 1 && budgets[0].Allowed() == 0 && budgets[0].Charges(pod)
 	switch owner := metav1.GetControllerOfNoCopy(pod); {
 	case owner == nil:
 		return "it has no controller"
@@ -57,15 +59,15 @@ func Glance(pod *corev1.Pod) Obstacle {
 		return "it is not a Deployment's"
 	case drain.ToleratesCordon(pod):
 		return "it tolerates the cordon, so its replacement could start on the same node"
-	case !drain.Ready(pod):
+	case !drain.Ready(pod) && !kept:
 		return "it is not Ready, so it has no service to keep up"
 	}
 	return ""
 }
 
 // Inspect returns the pod's Deployment, or why the pod cannot surge.
-func (i *Inspector) Inspect(ctx context.Context, pod *corev1.Pod) (*appsv1.Deployment, Obstacle, error) {
-	if found := Glance(pod); found != "" {
+func (i *Inspector) Inspect(ctx context.Context, pod *corev1.Pod, budgets []drain.Budget) (*appsv1.Deployment, Obstacle, error) {
+	if found := Glance(pod, budgets); found != "" {
 		return nil, found, nil
 	}
 	set, err := get[appsv1.ReplicaSet](ctx, i, pod.Namespace, metav1.GetControllerOfNoCopy(pod).Name)

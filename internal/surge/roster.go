@@ -97,6 +97,9 @@ func (r Roster) Begin(pod *corev1.Pod, deployment *appsv1.Deployment, operation 
 		Replicas: Replicas(deployment), MaxSurge: MaxSurge(deployment),
 	}
 	s.Ready = len(slices.Concat(r.attached(s), r.Detached(deployment.UID)).activeAnd(drain.Ready))
+	if !drain.Ready(pod) {
+		s.Ready++
+	}
 	for _, sibling := range r.Of(s.Owner.UID) {
 		if sibling.CreationTimestamp.After(s.NewestAt.Time) {
 			s.NewestAt, s.Newest = sibling.CreationTimestamp, nil

@@ -52,25 +52,19 @@ func surgeStory(s *scene, end ending) client.Object {
 	return op
 }
 
-// The sample's stride would step over the few writes of a surge, so this cancels after each of them.
-func TestASurgeIsCancelledAtEachOfItsWrites(t *testing.T) {
+// The sample's stride steps over the write that takes the pod out of its ReplicaSet.
+func TestASurgeIsCancelledOnceThePodIsDetached(t *testing.T) {
 	t.Parallel()
-	for writes := 1; writes <= 3; writes++ {
-		t.Run(fmt.Sprint(writes), func(t *testing.T) {
-			t.Parallel()
-			s := newScene(t, surgeStory, cancelled)
-			for s.Is(s.subject, api.PhaseDraining, "")() != nil {
-				s.live(after, 1)
-			}
-			s.live(after, writes)
-			s.Patch(s.subject, `{"spec":{"cancel":true}}`)
-			end := cancelled
-			if s.pastReturn() {
-				end = succeeds
-			}
-			for s.live([]moment{before, after}[writes%2], 1) {
-			}
-			s.finish(end)
-		})
+	s := newScene(t, surgeStory, cancelled)
+	old := &s.Replicas("cart")[0]
+	for metav1.GetControllerOf(old) != nil {
+		s.live(after, 1)
+		s.Must(rig.Refresh(t.Context(), s.Client, old))
 	}
+	sandbox.Eventually(t, func() error { return prints("the pods", len(s.Replicas("cart")), "2") })
+	s.Patch(s.subject, `{"spec":{"cancel":true}}`)
+	for s.live(after, 1) {
+	}
+	s.finish(cancelled)
+	s.Must(s.Untouched(old))
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
@@ -187,6 +188,17 @@ func TestWhatHappensMidwayLeavesNoOrphan(t *testing.T) {
 			m.pause()
 			m.Remove(m.cart)
 			m.cart.Spec.Replicas = new(int32(0))
+		},
+		"a deletion that keeps the pods": func(m *midway) {
+			m.pause()
+			replacement := &m.PodsOn("")[0]
+			m.Node("b")
+			m.Must(m.AwaitReady(m.T.Context(), replacement))
+			m.Remove(m.cart, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+			m.Must(m.AwaitGone(m.T.Context(), m.cart))
+			m.Patch(m.op, `{"spec":{"paused":false}}`)
+			m.Await(m.op, api.PhaseSucceeded, "")
+			m.Must(m.neverShort())
 		},
 		"a timeout under Force": func(m *midway) {
 			m.Patch(m.op, `{"spec":{"timeouts":{"Draining":"1s"},"drain":{"onTimeout":"Force"}}}`)

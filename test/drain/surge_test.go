@@ -150,6 +150,17 @@ func TestSurgeFreesADrainThatIsBlockedAndCostsNothingUntilThen(t *testing.T) {
 	s.Await(op, api.PhaseSucceeded, "")
 }
 
+func TestSurgeFreesAnUnreadyPodThatItsBudgetKeeps(t *testing.T) {
+	s := parallel(t)
+	node, cart := s.Node("a"), s.Deployment("cart", 1)
+	s.Run(cart, s.MinAvailable("cart", 1))
+	s.Patch(&s.Replicas("cart")[0], fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}}}`, sandbox.NeverReadyAnnotation))
+	sandbox.Eventually(t, func() error { return expect(!sandbox.PodReady(&s.Replicas("cart")[0]), "still Ready") })
+	s.Node("b")
+	s.Await(s.Operate("{type: Drain, node: %s, drain: {%s}}", node, surgeAll), api.PhaseSucceeded, "")
+	s.Must(s.Whole(cart))
+}
+
 func TestWhatCannotSurgeIsEvictedAndStatusSaysWhy(t *testing.T) {
 	s := parallel(t)
 	node := s.Node("a")

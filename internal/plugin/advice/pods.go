@@ -14,7 +14,7 @@ var (
 )
 
 var podRemedies = remedies{
-	ReasonNoPlace: say("The pod would be evicted, and its successor would stay Pending. Add a node that suits it, or leave it with --skip.",
+	ReasonNoPlace: say("The pod's successor would stay Pending. Add a node that suits it, or leave it with --skip.",
 		describePod),
 	v1alpha1.ReasonDisruptionBudget: say("The budget lets the next pod go once enough of the others are Ready. If it lasts, add capacity or mend the workload.",
 		listPods,

@@ -15,6 +15,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -95,8 +96,9 @@ func mapper() meta.RESTMapper {
 	add(v1alpha1.GroupVersion, meta.RESTScopeRoot, "NodeOperation", "NodeOperationRequest", "NodeOperationPolicy")
 	add(v1alpha1.GroupVersion, meta.RESTScopeNamespace, "DatabaseCluster")
 	add(corev1.SchemeGroupVersion, meta.RESTScopeRoot, "Node", "Namespace", "PersistentVolume")
-	add(corev1.SchemeGroupVersion, meta.RESTScopeNamespace, "Pod", "PodTemplate")
-	add(appsv1.SchemeGroupVersion, meta.RESTScopeNamespace, "StatefulSet")
+	add(corev1.SchemeGroupVersion, meta.RESTScopeNamespace, "Pod", "PodTemplate", "PersistentVolumeClaim", "Service")
+	add(appsv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Deployment", "ReplicaSet", "StatefulSet")
+	add(networkingv1.SchemeGroupVersion, meta.RESTScopeNamespace, "NetworkPolicy")
 	add(storagev1.SchemeGroupVersion, meta.RESTScopeRoot, "VolumeAttachment")
 	add(policyv1.SchemeGroupVersion, meta.RESTScopeNamespace, "PodDisruptionBudget")
 	add(coordinationv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Lease")

@@ -5,9 +5,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/drain"
@@ -55,6 +53,7 @@ func (p *planner) addStep(op *v1alpha1.NodeOperation) {
 	default:
 		step.leaving = p.policy.Leaving(pods, p.now)
 		step.Leaving, step.Staying = len(step.leaving), len(pods)-len(step.leaving)
+		p.checkSurges(step)
 		p.checkPods(step)
 		p.checkPrimaries(step)
 	}
@@ -72,7 +71,7 @@ func (p *planner) checkPods(step *Step) {
 	}
 	for _, verdict := range step.leaving {
 		if pod := verdict.Pod; !foreseen[pod.Namespace+"/"+pod.Name] {
-			p.checkEviction(step, pod)
+			p.checkEviction(step, verdict)
 			p.checkExit(step, pod)
 		}
 	}
@@ -87,28 +86,20 @@ func (p *planner) unlessForced() Severity {
 }
 
 // checkEviction finds a budget that could be met, but is used up now.
-func (p *planner) checkEviction(step *Step, pod *corev1.Pod) {
+func (p *planner) checkEviction(step *Step, verdict drain.Verdict) {
+	pod := verdict.Pod
 	if pod.DeletionTimestamp != nil {
 		return
 	}
 	switch budgets := p.budgets.Of(pod); {
 	case len(budgets) == 1 && !budgets[0].Current():
 		step.found(Waits, drain.BudgetBlocker(pod, budgets))
-	case len(budgets) == 1 && budgets[0].Allowed() == 0 && spends(pod, budgets[0]):
+	case len(budgets) == 1 && verdict.Surge && budgets[0].YieldsToSurge():
+	case len(budgets) == 1 && budgets[0].Allowed() == 0 && budgets[0].Charges(pod):
 		step.found(p.unlessForced(), drain.BudgetBlocker(pod, budgets))
 	case returns(pod):
 		step.found(Notes, drain.Blocker(pod, v1alpha1.ReasonPodReturned, "it tolerates the cordon, so its successor may come back and stay"))
 	}
-}
-
-// spends reports whether the API server would charge the pod's eviction to the budget.
-func spends(pod *corev1.Pod, budget drain.Budget) bool {
-	if pod.Status.Phase == corev1.PodPending || pod.DeletionTimestamp != nil {
-		return false
-	}
-	alwaysAllowed := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
-	healthyWithout := budget.Status.DesiredHealthy > 0 && budget.Status.CurrentHealthy >= budget.Status.DesiredHealthy
-	return drain.Ready(pod) || (!alwaysAllowed && !healthyWithout)
 }
 
 func returns(pod *corev1.Pod) bool {

@@ -56,7 +56,11 @@ func (p *planner) placeTogether(room *room, steps []*Step, forGood bool) {
 			if verdict.Action != drain.Evict || pod.DeletionTimestamp != nil || metav1.GetControllerOfNoCopy(pod) == nil || returns(pod) {
 				continue
 			}
-			if why := trial.place(pod); why != "" {
+			switch why := trial.place(pod); {
+			case why == "":
+			case verdict.Surge:
+				step.found(p.unlessForced(), drain.Blocker(pod, advice.ReasonNoPlace, "no other node could take the replacement that it waits for: "+why))
+			default:
 				p.strand(step, pod, why, forGood, unreplaced)
 			}
 		}
@@ -70,7 +74,7 @@ func (p *planner) strand(step *Step, pod *corev1.Pod, why string, forGood bool, 
 		step.found(Waits, drain.Blocker(pod, advice.ReasonNoPlace, "it would be down until its node is back: "+why))
 	}
 	budgets := p.budgets.Of(pod)
-	if len(budgets) != 1 || budgets[0].Allowed() == 0 || !spends(pod, budgets[0]) {
+	if len(budgets) != 1 || budgets[0].Allowed() == 0 || !budgets[0].Charges(pod) {
 		return
 	}
 	budget := budgets[0]

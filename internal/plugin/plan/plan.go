@@ -30,6 +30,7 @@ type Plan struct {
 	Findings  []Finding       `json:"findings,omitempty"`
 	Steps     []*Step         `json:"steps"`
 	Advice    []advice.Advice `json:"advice,omitempty"`
+	Surgeable []Surgeable     `json:"surgeable,omitempty"`
 	Unchecked []string        `json:"unchecked,omitempty"`
 }
 
@@ -86,6 +87,8 @@ type planner struct {
 	podsOn  map[string][]*corev1.Pod
 	budgets drain.Budgets
 	policy  *drain.Policy
+	// err is from a read on demand.
+	err error
 }
 
 // Make plans the subject, which need not exist.
@@ -113,6 +116,10 @@ func Make(w *World, subject cluster.Subject, now time.Time) (_ *Plan, err error)
 	p.order()
 	p.checkRemovals()
 	p.checkPlacement()
+	p.suggestSurges()
+	if p.err != nil {
+		return nil, p.err
+	}
 	p.plan.conclude()
 	return p.plan, nil
 }

@@ -57,6 +57,7 @@ func (p *Plan) Render(page *screen.Page, few int) {
 	for _, entry := range p.Advice {
 		entry.Render(page)
 	}
+	p.renderSurgeable(page, few)
 	page.Gap()
 	if len(p.Unchecked) > 0 {
 		page.Textf(screen.Warning, 0, "Not checked, for lack of permission: %s.", strings.Join(p.Unchecked, ", "))

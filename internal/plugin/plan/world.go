@@ -29,6 +29,8 @@ type World struct {
 	Pods    []*corev1.Pod
 	Budgets []policyv1.PodDisruptionBudget
 	Volumes []corev1.PersistentVolume
+	// Inspect may be nil.
+	Inspect Inspect
 
 	// Controller is the controller's namespace, and its pod if that is known.
 	Controller types.NamespacedName
@@ -48,7 +50,7 @@ type World struct {
 
 // Read reads the cluster, with nothing but get and list.
 func Read(ctx context.Context, c *cluster.Cluster, subject cluster.Subject) (w *World, err error) {
-	w = &World{}
+	w = &World{Inspect: inspectIn(ctx, c)}
 	var (
 		nodes   corev1.NodeList
 		budgets policyv1.PodDisruptionBudgetList

@@ -24,11 +24,17 @@ type Session struct {
 func (s Session) Kubectl(words ...string) string {
 	words = slices.Concat([]string{"kubectl"}, words, s.Flags)
 	for i, word := range words {
-		if !plain.MatchString(word) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		words[i] = Quote(word)
 	}
 	return strings.Join(words, " ")
+}
+
+// Quote keeps a word one word.
+func Quote(word string) string {
+	if plain.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 // Nodeops returns a command of the plugin.

@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/plugin/advice"
+	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
+	"github.com/nodeops-dev/nodeops/internal/plugin/shell"
+	"github.com/nodeops-dev/nodeops/internal/surge"
+	"github.com/nodeops-dev/nodeops/internal/text"
+)
+
+const uncheckedSurge = "which pods can surge"
+
+// Surgeable is a Deployment whose budget holds a drain up, and would not under a Surge rule.
+type Surgeable struct {
+	Namespace  string `json:"namespace"`
+	Deployment string `json:"deployment"`
+	Selector   string `json:"selector"`
+}
+
+// Inspect returns a pod's Deployment, or why the pod cannot surge. It reads on
+// demand, since few of a cluster's pods are ever asked about.
+type Inspect func(*corev1.Pod, []drain.Budget) (*appsv1.Deployment, surge.Obstacle, error)
+
+func inspectIn(ctx context.Context, reader client.Reader) Inspect {
+	inspector := surge.NewInspector(reader)
+	return func(pod *corev1.Pod, budgets []drain.Budget) (*appsv1.Deployment, surge.Obstacle, error) {
+		return inspector.Inspect(ctx, pod, budgets)
+	}
+}
+
+// inspect goes by the pod alone, and gives no Deployment, once it has been unable to read more.
+func (p *planner) inspect(pod *corev1.Pod) (*appsv1.Deployment, surge.Obstacle) {
+	budgets := p.budgets.Of(pod)
+	if p.Inspect == nil || p.err != nil || slices.Contains(p.plan.Unchecked, uncheckedSurge) {
+		return nil, surge.Glance(pod, budgets)
+	}
+	deployment, obstacle, err := p.Inspect(pod, budgets)
+	switch {
+	case err == nil:
+		return deployment, obstacle
+	case apierrors.IsForbidden(err):
+		p.plan.Unchecked = append(p.plan.Unchecked, uncheckedSurge)
+	default:
+		p.err = err
+	}
+	return nil, surge.Glance(pod, budgets)
+}
+
+// checkSurges leaves Surge set only on the verdicts of pods that would surge.
+func (p *planner) checkSurges(step *Step) {
+	for i := range step.leaving {
+		verdict := &step.leaving[i]
+		_, begun := drain.SurgeOf(verdict.Pod)
+		if !verdict.Surge || verdict.Action != drain.Evict || verdict.Pod.DeletionTimestamp != nil || begun {
+			continue
+		}
+		if _, obstacle := p.inspect(verdict.Pod); obstacle != "" {
+			verdict.Surge = false
+			step.found(Notes, drain.Blocker(verdict.Pod, v1alpha1.ReasonNotSurged, string(obstacle)))
+		}
+	}
+}
+
+// suggestSurges finds the pods that only a budget holds, and that one more replica would free.
+func (p *planner) suggestSurges() {
+	for _, step := range p.plan.Steps {
+		for _, verdict := range step.leaving {
+			pod, budgets := verdict.Pod, p.budgets.Of(verdict.Pod)
+			if verdict.Surge || verdict.Controller || len(budgets) != 1 || !budgets[0].Current() || !budgets[0].YieldsToSurge() ||
+				step.says(pod, advice.ReasonNoPlace) || !step.says(pod, v1alpha1.ReasonBudgetUnsatisfiable, v1alpha1.ReasonDisruptionBudget) {
+				continue
+			}
+			if deployment, obstacle := p.inspect(pod); deployment != nil && obstacle == "" {
+				p.plan.Surgeable = append(p.plan.Surgeable, Surgeable{pod.Namespace, deployment.Name, surge.SelectorOf(deployment)})
+			}
+		}
+	}
+	slices.SortFunc(p.plan.Surgeable, func(a, b Surgeable) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Deployment, b.Deployment))
+	})
+	p.plan.Surgeable = slices.Compact(p.plan.Surgeable)
+}
+
+func (s *Step) says(pod *corev1.Pod, reasons ...v1alpha1.Reason) bool {
+	return slices.ContainsFunc(s.Findings, func(f Finding) bool {
+		return f.Kind == "Pod" && f.Namespace == pod.Namespace && f.Name == pod.Name && slices.Contains(reasons, f.Reason)
+	})
+}
+
+func (p *Plan) renderSurgeable(page *screen.Page, few int) {
+	if len(p.Surgeable) == 0 {
+		return
+	}
+	page.Gap()
+	page.Linef(screen.Strong, "Surge")
+	page.Textf(screen.Plain, 2, "Starting the new pod before evicting the old one would get %s past a budget. Add --surge-all, or:",
+		text.Count(len(p.Surgeable), "Deployment", "Deployments"))
+	for i, found := range p.Surgeable {
+		if i == few && few > 0 {
+			page.Linef(screen.Faint, "    and %d more; -o wide shows all", len(p.Surgeable)-few)
+			break
+		}
+		page.Linef(screen.Faint, "    # %s/%s", found.Namespace, found.Deployment)
+		page.Linef(screen.Plain, "    %s", shell.Quote("--surge-pods="+found.Selector))
+	}
+}
