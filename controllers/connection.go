@@ -9,6 +9,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,6 +26,7 @@ type Connection struct {
 	Live          client.Client
 	Pods          corev1client.PodsGetter
 	Evict         eviction.Post
+	Events        events.EventRecorder
 	ServerVersion func(context.Context) (string, error)
 	// WatchDatabases returns a watcher that names each StatefulSet, pod or Service that changes.
 	WatchDatabases func(changed func(types.NamespacedName)) DatabaseWatcher
@@ -52,6 +54,7 @@ func connect(ctx context.Context, manager ctrl.Manager) (Connection, error) {
 	live, err := client.New(config, client.Options{HTTPClient: httpClient, Scheme: manager.GetScheme(), Mapper: manager.GetRESTMapper()})
 	return Connection{
 		Live: live, Pods: clientset.CoreV1(), Evict: eviction.PostTo(clientset.CoreV1().RESTClient()),
+		Events:        startEventWriter(ctx, manager.GetScheme(), clientset.EventsV1()),
 		ServerVersion: serverVersion(clientset.Discovery().RESTClient()),
 		WatchDatabases: func(changed func(types.NamespacedName)) DatabaseWatcher {
 			return members.NewWatcher(ctx, metadataClient, changed)

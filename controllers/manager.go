@@ -95,7 +95,7 @@ func NewManager(ctx context.Context, config *rest.Config, managerOptions ctrl.Op
 func SetUp(ctx context.Context, manager ctrl.Manager, connection Connection, options Options) error {
 	env := environment{
 		cache: manager.GetCache(), live: client.WithFieldOwner(connection.Live, marks.FieldManager),
-		clock: connection.Clock, events: manager.GetEventRecorder("nodeops"),
+		clock: connection.Clock, events: connection.Events,
 		controller: types.NamespacedName{Namespace: options.Namespace, Name: options.PodName},
 	}
 	operationWaker, requestWaker := &waker{}, &waker{}
