@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -54,6 +53,15 @@ type policyMemory struct {
 	sightings drift.Sightings
 	// spent are the requests whose operations need not be listed again.
 	spent []*v1alpha1.NodeOperationRequest
+	// refused is the server's last no to a request.
+	refused refusal
+}
+
+// A refusal stands for a while, or until the policy is edited, since each attempt lists the nodes afresh.
+type refusal struct {
+	err        error
+	generation int64
+	until      time.Time
 }
 
 func newPolicyReconciler(env environment, caughtUp func(context.Context) error, provider machine.Provider) *policyReconciler {
@@ -136,11 +144,17 @@ func (r *policyReconciler) tend(ctx context.Context, m *policyMemory, policy *v1
 		return drift.Decision{}, err
 	}
 	world.Now, world.Operating = r.clock.Now(), r.operating(ctx)
+	if m.refused.generation == policy.Generation && world.Now.Before(m.refused.until) {
+		world.Refusal = m.refused.err
+	}
 	decision := drift.Decide(policy, world)
 	if decision.Create != nil {
 		if decision, err = r.create(ctx, m, policy, &world, decision.Create); err != nil {
 			return drift.Decision{}, err
 		}
+	}
+	if world.Refusal != nil {
+		decision.WakeAt = earlier(decision.WakeAt, m.refused.until)
 	}
 	m.sightings = decision.Sightings
 	if !equality.Semantic.DeepEqual(&policy.Status, &decision.Status) {
@@ -157,7 +171,7 @@ func (r *policyReconciler) tend(ctx context.Context, m *policyMemory, policy *v1
 	if more {
 		decision.WakeAt = r.clock.Now()
 	}
-	return decision, errors.Join(err, world.Refusal)
+	return decision, err
 }
 
 // create decides again by what the server says now, since a watch can fall
@@ -178,6 +192,7 @@ func (r *policyReconciler) create(ctx context.Context, m *policyMemory, policy *
 		world.Requests = append(world.Requests, drift.Request{NodeOperationRequest: request})
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsAlreadyExists(err):
 		world.Refusal = fmt.Errorf("create request %s: %w", request.Name, err)
+		m.refused = refusal{err: world.Refusal, generation: policy.Generation, until: world.Now.Add(maxBackoff)}
 	default:
 		return drift.Decision{}, fmt.Errorf("create request %s: %w", request.Name, err)
 	}

@@ -68,7 +68,12 @@ func (s *scene) liveUntilRest(when moment, end ending) (more bool) {
 	if s.lives++; s.lives > maxLives {
 		s.T.Fatalf("not at rest after %d lives: %v", maxLives, rests())
 	}
-	blown, stop := s.start(when, 1)
+	// The sample hurries through the operation, which has stories of its own.
+	writes := 1
+	if operations := s.operations(); !rig.Full() && len(operations) > 0 && operations[0].Status.Phase.Started() && !operations[0].Status.Phase.Finished() {
+		writes = 8
+	}
+	blown, stop := s.start(when, writes)
 	defer s.checkPromises()
 	defer stop()
 	for patience := time.After(sandbox.Patience); ; {

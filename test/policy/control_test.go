@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
@@ -143,4 +144,31 @@ func TestMaxUnavailableCountsTheNodesThatHaveNotDrifted(t *testing.T) {
 	// Deleting the policy cancels what it has started.
 	s.Remove(policy)
 	s.Must(s.AwaitGone(t.Context(), request))
+}
+
+// What an admin forbids in a request cannot be had by way of a policy.
+func TestAdmissionAppliesToAPolicysRequests(t *testing.T) {
+	s := newScene(t)
+	_, err := s.Kubectl(t.Context(), fmt.Sprintf(`---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %s}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [nodeops.dev], apiVersions: ["*"], resources: [nodeoperationrequests], operations: [CREATE]}]},
+  validations: [{expression: "object.spec.?maxFailures.orValue(0) < 100", message: too many failures}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s}, spec: {policyName: %[1]s, validationActions: [Deny]}}
+`, s.Name), "apply", "--filename=-")
+	s.Must(err)
+	sandbox.Eventually(t, func() error {
+		request := &api.NodeOperationRequest{Spec: api.NodeOperationRequestSpec{Nodes: []api.ObjectName{"a"}, MaxFailures: 100, Template: api.OperationTemplate{Type: api.Cycle}}}
+		request.Name = s.Name
+		if s.Client.Create(t.Context(), request, client.DryRunAll) == nil {
+			return errors.New("the admission policy has not been loaded")
+		}
+		return nil
+	})
+	s.Node("a", stale)
+	s.upgrade(cure)
+	policy := s.Policy("%s, request: {maxFailures: 100, template: {type: Upgrade, upgrade: {template: %s}}}", staleTrigger, s.Name)
+	s.await(policy, api.ReasonRequestRefused, 1, "too many failures")
+	s.Patch(policy, `{"spec": {"request": {"maxFailures": null}}}`)
+	s.awaitRolls(policy, 1)
 }

@@ -101,6 +101,12 @@ func (c *sharedController) restart() (err error) {
 	return err
 }
 
+func (c *sharedController) spared(meanwhile func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	meanwhile()
+}
+
 func (c *sharedController) metrics(ctx context.Context) (string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

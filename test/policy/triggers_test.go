@@ -21,7 +21,7 @@ func TestMaxAge(t *testing.T) {
 	const maxAge = 15 * time.Second
 	s := newScene(t)
 	old := s.GetNode(s.machine("old"))
-	policy := s.Policy("triggers: {maxAge: %s}, %s", maxAge, cycle)
+	policy := s.Policy("historyLimit: 20, triggers: {maxAge: %s}, %s", maxAge, cycle)
 	sandbox.Eventually(t, func() error {
 		if age := time.Since(old.CreationTimestamp.Time); age < maxAge-time.Second {
 			return fmt.Errorf("the node is %s old", age)
@@ -62,10 +62,13 @@ func TestOutdatedMachine(t *testing.T) {
 	_, err := machines.Add(t.Context(), s.Name+"-other", "", s.Name+"-current", sandbox.NodeLabels(s.Labels()))
 	s.Must(err)
 	s.Node("by-hand")
-	policy := s.Policy("triggers: {outdatedMachine: {interval: 2s}}, %s", cycle)
-	s.await(policy, api.ReasonNoDrift, 0)
-
-	machines.Model.Outdate(s.Name)
+	var policy *api.NodeOperationPolicy
+	// A change between a new controller's first two questions would rightly make two requests.
+	controller.spared(func() {
+		policy = s.Policy("triggers: {outdatedMachine: {interval: 2s}}, %s", cycle)
+		s.await(policy, api.ReasonNoDrift, 0)
+		machines.Model.Outdate(s.Name)
+	})
 	s.rollsOnce(policy, a, b)
 	s.equal("machines", rig.Tally{Made: 2, Terminated: 2}, machines.Tally(s.Name))
 }
