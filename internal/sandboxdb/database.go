@@ -95,7 +95,7 @@ func Apart(pod *corev1.PodTemplateSpec) {
 func Member(ordinal int32) string { return members.Name(Name, ordinal) }
 
 func (d *Database) install(ctx context.Context, image string, spec v1alpha1.DatabaseClusterSpec, run sandbox.Runtime, more ...client.Object) error {
-	d.unhook = d.cluster.Kubelets.Handle(func(pod *corev1.Pod) bool { return pod.Namespace == d.Namespace }, run)
+	d.serve(run)
 	spec.StatefulSets, spec.Container, spec.MinMembers = []string{Name}, container, 2
 	dbc, set := &v1alpha1.DatabaseCluster{ObjectMeta: d.Meta(Name), Spec: spec}, d.statefulSet(image+":"+d.options.Version)
 	if d.options.Edit != nil {

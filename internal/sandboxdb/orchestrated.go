@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
@@ -37,6 +38,7 @@ type Orchestrated struct {
 }
 
 type modelServer struct {
+	pod                                                  types.UID
 	host, version, source, downtimeOwner, downtimeReason string
 	up, readOnly                                         bool
 }
@@ -50,12 +52,17 @@ func InstallOrchestrated(ctx context.Context, cluster *sandbox.Cluster, options 
 	}
 	o := &Orchestrated{Database: d, disks: map[string]*modelServer{}, known: map[string]bool{}}
 	spec, objects := d.mysqlObjects(&v1alpha1.MySQLSpec{Orchestrator: &v1alpha1.OrchestratorSpec{Service: orchestrator, Port: int32(d.port)}})
-	// It has a node to itself, so that no drain meets it.
-	if _, err := cluster.AddNode(ctx, orchestrator, sandbox.NodeTaints(corev1.Taint{Key: orchestrator, Effect: corev1.TaintEffectNoSchedule})); client.IgnoreAlreadyExists(err) != nil {
+	if err := addOrchestratorNode(ctx, cluster); err != nil {
 		return nil, err
 	}
 	objects = append(objects, d.headless(orchestrator, sandbox.AppLabel, orchestrator), sandbox.Pod(d.Namespace, orchestrator, orchestrator))
 	return o, d.install(ctx, "mysql", spec, o.run, objects...)
+}
+
+// addOrchestratorNode gives orchestrator a node to itself, so that no drain meets it.
+func addOrchestratorNode(ctx context.Context, cluster *sandbox.Cluster) error {
+	_, err := cluster.AddNode(ctx, orchestrator, sandbox.NodeTaints(corev1.Taint{Key: orchestrator, Effect: corev1.TaintEffectNoSchedule}))
+	return client.IgnoreAlreadyExists(err)
 }
 
 // Check returns an error if two servers were ever writable, or the primary was
@@ -112,6 +119,10 @@ func (o *Orchestrated) boot(pod *corev1.Pod) *modelServer {
 	defer o.mu.Unlock()
 	host := func(member string) string { return member + "." + pod.Spec.Subdomain + "." + o.Namespace }
 	s, old := o.disks[pod.Name]
+	if old && s.pod == pod.UID { // It is resumed, and not restarted.
+		s.up = true
+		return s
+	}
 	if !old {
 		s = &modelServer{}
 		if pod.Name != Member(0) {
@@ -122,7 +133,7 @@ func (o *Orchestrated) boot(pod *corev1.Pod) *modelServer {
 	if old && s.host != host(pod.Name) {
 		s.downtimeOwner, s.downtimeReason = "", ""
 	}
-	s.host, s.version, s.up, s.readOnly = host(pod.Name), versionOf(pod), true, old || s.source != ""
+	s.pod, s.host, s.version, s.up, s.readOnly = pod.UID, host(pod.Name), versionOf(pod), true, old || s.source != ""
 	o.known[s.host] = o.known[s.host] || !old
 	maps.DeleteFunc(o.known, func(_ string, known bool) bool { return !known })
 	return s

@@ -23,8 +23,8 @@ type Scylla struct {
 	*Database
 	Ring *scyllamodel.Ring
 
-	// Both are by member.
-	servers, disks sync.Map
+	// All are by member.
+	servers, disks, pods sync.Map
 }
 
 // InstallScylla returns before the members have started.
@@ -60,12 +60,17 @@ func (s *Scylla) run(ctx context.Context, pod *sandbox.Instance) error {
 	if versionOf(pod.Pod) == BrokenVersion {
 		return errBrokenImage
 	}
-	server, err := s.Ring.Start(pod.Pod.Name, pod.IP(), versionOf(pod.Pod))
+	start := s.Ring.Start
+	if last, _ := s.pods.Load(pod.Pod.Name); last == pod.Pod.UID {
+		start = s.Ring.Resume
+	}
+	server, err := start(pod.Pod.Name, pod.IP(), versionOf(pod.Pod))
 	if err != nil {
 		return err
 	}
 	defer server.Stop()
 	s.servers.Store(pod.Pod.Name, server)
+	s.pods.Store(pod.Pod.Name, pod.Pod.UID)
 	server.Follow(ctx, pod.SetReady)
 	return nil
 }

@@ -102,6 +102,13 @@ func (h *Hosts) Register(ctx context.Context, m machinemodel.Machine, name strin
 	return h.rig.AddNode(ctx, name, append([]sandbox.NodeOption{sandbox.NodeLabels(labels), sandbox.NodeProviderID(m.ProviderID)}, options...)...)
 }
 
+// Adopt takes on a Node that is already there, such as one that was restored.
+func (h *Hosts) Adopt(providerID, name string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.names[providerID] = name
+}
+
 func (h *Hosts) made(m machinemodel.Machine) {
 	h.mu.Lock()
 	pool, tally := h.pools[m.Pool], h.tallies[m.Pool]
