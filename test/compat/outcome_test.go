@@ -1,0 +1,128 @@
+package compat_test
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+)
+
+// outcome is what a world has come to, as sorted lines: all that a user would
+// hold two builds to, and nothing that chance or wording decides.
+type outcome struct {
+	lines []string
+	// release is all that the release stored. A key that is not in it is a later build's own business.
+	release []byte
+}
+
+func outcomeOf(w world, release []byte) []string {
+	o := &outcome{release: release}
+	o.addSubjects(w)
+	o.addNodes(w)
+	o.addWorkloads(w)
+	o.addDatabase(w)
+	slices.Sort(o.lines)
+	return o.lines
+}
+
+func (o *outcome) add(format string, args ...any) {
+	o.lines = append(o.lines, fmt.Sprintf(format, args...))
+}
+
+func (o *outcome) addSubjects(w world) {
+	for _, r := range each[api.NodeOperationRequest](w, "NodeOperationRequest") {
+		o.add("a request is %s: %d succeeded, %d failed", r.Status.Phase, r.Status.Succeeded, r.Status.Failed)
+	}
+	for _, op := range each[api.NodeOperation](w, "NodeOperation") {
+		// One that was deleted goes as soon as it has ended.
+		if op.DeletionTimestamp == nil || !op.Status.Phase.Finished() {
+			o.add("a %s of %q is %s, with %d leftovers", op.Spec.Type, op.Spec.Node, op.Status.Phase, len(op.Status.Leftovers))
+		}
+	}
+	for _, job := range each[batchv1.Job](w, "Job") {
+		o.add("a Job for an operation's %s: suspended %t, %d succeeded, %d failed", job.Labels[api.JobLabel], *job.Spec.Suspend, job.Status.Succeeded, job.Status.Failed)
+	}
+}
+
+func (o *outcome) addNodes(w world) {
+	for _, node := range each[corev1.Node](w, "Node") {
+		var taints, conditions []string
+		for _, taint := range node.Spec.Taints {
+			taints = append(taints, taint.Key)
+		}
+		for _, condition := range node.Status.Conditions {
+			// MaintenancePlanned is lowered in its own time, which may be after the end.
+			if condition.Type != corev1.NodeMaintenancePlanned {
+				conditions = append(conditions, string(condition.Type))
+			}
+		}
+		o.add("node %s has the conditions %v", node.Name, o.known(conditions))
+		o.add("node %s: %s, cordoned %t, taints %v, excluded %q, %s", node.Name, node.Status.NodeInfo.KubeletVersion,
+			node.Spec.Unschedulable, o.known(taints), node.Labels[corev1.LabelNodeExcludeBalancers], o.marks(node))
+	}
+	for _, m := range w.Machines {
+		o.add("a machine: ours %t, running %t", m.Key != "", m.State == machine.Running)
+	}
+}
+
+func (o *outcome) addWorkloads(w world) {
+	for _, pod := range each[corev1.Pod](w, "Pod") {
+		if _, ours := pod.Labels[api.JobLabel]; !ours && pod.DeletionTimestamp == nil && pod.Spec.NodeName != "" {
+			o.add("a pod of %s: %s under %q, %d owners, role %q, serving %q, %s", pod.Labels[sandbox.AppLabel], lastImage(pod.Spec), pod.Spec.Subdomain,
+				len(pod.OwnerReferences), pod.Labels["role"], pod.Labels["serving"], o.marks(pod))
+		}
+	}
+	for _, set := range each[appsv1.StatefulSet](w, "StatefulSet") {
+		o.add("StatefulSet %s: %d of %s under %s, %s, %v, %s", set.Name, *set.Spec.Replicas, lastImage(set.Spec.Template.Spec), set.Spec.ServiceName,
+			set.Spec.UpdateStrategy.Type, set.Spec.PersistentVolumeClaimRetentionPolicy, o.marks(set))
+	}
+	for key, object := range w.Objects {
+		if slices.Contains([]string{"DatabaseCluster", "Service", "PersistentVolumeClaim", "ConfigMap"}, object.GetKind()) && !shared(object) {
+			o.add("%s: deleted %t, labels %v, %s", key, object.GetDeletionTimestamp() != nil, o.known(slices.Collect(maps.Keys(object.GetLabels()))), o.marks(object))
+		}
+	}
+}
+
+func (o *outcome) addDatabase(w world) {
+	if w.Database == nil {
+		return
+	}
+	for name, disk := range w.Database.Ring {
+		o.add("member %s: %q, decommissioned %t, %d snapshots", name, disk.Mode, disk.Decommissioned, len(disk.Snapshots))
+	}
+	for name, server := range w.Database.Servers {
+		o.add("server %s: follows %q, read-only %t, in downtime %t", name, server.Source, server.ReadOnly, server.DowntimeOwner != "")
+	}
+	o.add("orchestrator knows %v", w.Database.Known)
+}
+
+var holdCause = regexp.MustCompile(`"cause":"(\w+)"`)
+
+// marks lists the annotations, and the cause of those that are holds.
+func (o *outcome) marks(object metav1.Object) string {
+	keys := o.known(slices.Collect(maps.Keys(object.GetAnnotations())))
+	for i, key := range keys {
+		if cause := holdCause.FindStringSubmatch(object.GetAnnotations()[key]); cause != nil {
+			keys[i] += "=" + cause[1]
+		}
+	}
+	return "annotations [" + strings.Join(keys, " ") + "]"
+}
+
+func (o *outcome) known(keys []string) []string {
+	slices.Sort(keys)
+	return slices.DeleteFunc(keys, func(key string) bool { return !bytes.Contains(o.release, []byte(`"`+key+`"`)) })
+}
+
+func lastImage(pod corev1.PodSpec) string { return pod.Containers[len(pod.Containers)-1].Image }

@@ -1,0 +1,126 @@
+package compat_test
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+)
+
+// Every wait in a story lasts until a person ends it, so no recording depends on
+// timing. The person goes by status alone, and so can take over at any fixture.
+// The fixtures of a release rely on these answers: add to them, but change none.
+
+// The approval hooks that get some other answer than an approval.
+const (
+	ignoredHook       = "ignore"
+	pauseHook         = "pause"
+	cancelHook        = "cancel"
+	deleteHook        = "delete"
+	cancelRequestHook = "cancel-request"
+)
+
+// reserveNode, if a scope has one, is cordoned until a surge needs the room.
+const reserveNode = "reserve"
+
+type answer func(context.Context, client.Client) error
+
+// answerTo returns nil unless the object waits for a person.
+func answerTo(object *unstructured.Unstructured) answer {
+	switch object.GetKind() {
+	case "NodeOperation":
+		return answerOperation(decode[api.NodeOperation](object))
+	case "NodeOperationRequest":
+		return answerRequest(decode[api.NodeOperationRequest](object))
+	}
+	return nil
+}
+
+func answerOperation(op *api.NodeOperation) answer {
+	switch status := op.Status; {
+	case status.Phase.Finished() || op.Spec.Cancel || op.DeletionTimestamp != nil:
+		return nil
+	case op.Spec.Paused && status.Reason == api.ReasonPaused && status.Phase.Started():
+		return patch(op, `{"spec":{"paused":false},"metadata":{"annotations":{%q:"true"}}}`, api.ApprovalAnnotationPrefix+pauseHook)
+	case op.Spec.Paused && status.Reason == api.ReasonPaused:
+		return patch(op, `{"spec":{"paused":false}}`)
+	case status.Reason == api.ReasonLoadBalancerDelay:
+		return outwait(op)
+	case len(status.Blockers) == 0:
+		return nil
+	}
+	switch blocker := op.Status.Blockers[0]; {
+	case blocker.Reason == api.ReasonAwaitingApproval:
+		return answerHook(op, blocker.Name)
+	case blocker.Reason == api.ReasonVolumeAttached:
+		return remove(&storagev1.VolumeAttachment{ObjectMeta: metav1.ObjectMeta{Name: blocker.By[0]}})
+	case blocker.Reason == api.ReasonSurging:
+		return patch(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: blocker.Namespace + "-" + reserveNode}}, `{"spec":{"unschedulable":false}}`)
+	case op.Status.Phase == api.PhaseWaitingPods:
+		return remove(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: blocker.Namespace, Name: blocker.Name}})
+	}
+	return nil
+}
+
+func answerHook(op *api.NodeOperation, hook string) answer {
+	switch approval := api.ApprovalAnnotationPrefix + hook; {
+	case hook == ignoredHook || op.Annotations[approval] != "":
+		return nil
+	case hook == pauseHook:
+		// With the version, a stale copy cannot pause it a second time.
+		return patch(op, `{"spec":{"paused":true},"metadata":{"resourceVersion":%q}}`, op.ResourceVersion)
+	case hook == cancelHook:
+		return patch(op, `{"spec":{"cancel":true}}`)
+	case hook == deleteHook:
+		return remove(op)
+	case hook == cancelRequestHook:
+		return patch(&api.NodeOperationRequest{ObjectMeta: metav1.ObjectMeta{Name: op.Labels[api.RequestLabel]}}, `{"spec":{"cancel":true}}`)
+	default:
+		return patch(op, `{"metadata":{"annotations":{%q:"true"}}}`, approval)
+	}
+}
+
+// answerRequest retries after a first halt, and allows the failures after a second.
+func answerRequest(request *api.NodeOperationRequest) answer {
+	switch spec, status := request.Spec, request.Status; {
+	case spec.Paused && status.Reason == api.ReasonPaused:
+		return patch(request, `{"spec":{"paused":false}}`)
+	case status.Phase != api.PhaseHalted || status.ObservedRetry < spec.Retry || status.Running > 0 || spec.MaxFailures > 0:
+		return nil
+	case spec.Retry == 0:
+		return patch(request, `{"spec":{"retry":1}}`)
+	default:
+		return patch(request, `{"spec":{"maxFailures":2}}`)
+	}
+}
+
+// outwait stands in for the hours of a loadBalancerDelay, by moving the cordon back.
+func outwait(op *api.NodeOperation) answer {
+	return func(ctx context.Context, c client.Client) error {
+		earlier := op.Status.Drain.CordonedAt.Add(-op.Spec.Drain.LoadBalancerDelay.Value() - time.Minute).UTC().Format(time.RFC3339)
+		moved := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":{"drain":{"cordonedAt":%q}}}`, op.ResourceVersion, earlier)
+		if err := c.Status().Patch(ctx, op, client.RawPatch(types.MergePatchType, moved)); err != nil {
+			return err
+		}
+		// A change of status alone does not wake the controller.
+		return patch(op, `{"metadata":{"annotations":{"outwaited":%q}}}`, op.ResourceVersion)(ctx, c)
+	}
+}
+
+func patch(object client.Object, format string, args ...any) answer {
+	return func(ctx context.Context, c client.Client) error {
+		return c.Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
+	}
+}
+
+func remove(object client.Object) answer {
+	return func(ctx context.Context, c client.Client) error { return c.Delete(ctx, object) }
+}

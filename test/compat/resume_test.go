@@ -1,0 +1,277 @@
+package compat_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/internal/sandboxdb"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+// patience is for hundreds of operations at once. Only a failing test pays it.
+const patience = 5 * time.Minute
+
+// sample has every table, and every kind of thing that the controller stores.
+var sample = []string{
+	"drain-succeeds/Succeeded",
+	"drain-paused-and-deleted/RollingBack-cancelled-deleted",
+	"drain-surges/Draining-surging",
+	"join-succeeds/Verifying",
+	"upgrade-succeeds/Upgrading-committed",
+	"decommission-with-a-hook-job/PreTerminateHooks-job",
+	"cycle-succeeds/DeletingNode-committed",
+	"cycle-without-surge-succeeds/AwaitingReady-committed",
+	"member-drain-succeeds/HandingOver-promoting",
+	"member-join-succeeds/Registering-committed",
+	"member-upgrade-succeeds/Restarting-committed",
+	"member-decommission-succeeds/ScalingDown-committed",
+	"member-cycle-fails/RollingBack-timedout-committed",
+	"layout-migration-succeeds/Recreating-committed",
+	"request-succeeds/FanningOut-retrying",
+	"request-of-a-policy/Running-policy",
+	"request-fails/Halted",
+	"request-cancelled/Cancelling",
+}
+
+func TestEveryPhaseOfTheBaselineHasAFixture(t *testing.T) {
+	recordings, err := readRecordings()
+	must(t, err)
+	phases := readBaseline(t).Phases()
+	if len(phases) == 0 {
+		t.Fatal("the baseline knows no table")
+	}
+	if missing := unrecorded(phases, recordings); len(missing) > 0 {
+		t.Errorf("no fixture is in these phases:\n%s", strings.Join(missing, "\n"))
+	}
+	for _, name := range sample {
+		if !slices.ContainsFunc(recordings, func(r *recording) bool {
+			return slices.ContainsFunc(r.fixtures, func(f fixture) bool { return r.name()+"/"+f.stage() == name })
+		}) {
+			t.Errorf("the sample names %s, and there is no such fixture", name)
+		}
+	}
+}
+
+// TestResumesWhatTheReleaseStored restores the fixtures side by side, starts the
+// real controller on them, and expects each to end as its story did.
+func TestResumesWhatTheReleaseStored(t *testing.T) {
+	t.Parallel()
+	recordings, err := readRecordings()
+	must(t, err)
+	p := &player{site: newSite(t)}
+	for _, r := range recordings {
+		for _, f := range r.fixtures {
+			if name := r.name() + "/" + f.stage(); rig.Full() || slices.Contains(sample, name) {
+				t.Run(name, func(t *testing.T) {
+					replay := p.prepare(t, r, f)
+					t.Parallel() // The rest waits until all are restored.
+					replay.finish()
+				})
+			}
+		}
+	}
+	p.start(t)
+}
+
+type player struct {
+	*site
+	worlds []world
+	cache  cache.Cache
+}
+
+// replay is one fixture being resumed.
+type replay struct {
+	*rig.Scope
+	player     *player
+	db         sandboxdb.Model
+	start, end world
+	// finished is set if there is nothing to resume.
+	finished bool
+	release  []byte
+}
+
+func (p *player) prepare(t *testing.T, r *recording, f fixture) *replay {
+	y := &replay{Scope: p.scope(t, fmt.Sprintf("play%03d", len(p.worlds))), player: p, finished: f.Phase.Finished()}
+	move := newTransplant(r, f, y.Name)
+	var startErr, endErr error
+	y.start, startErr = move.world(f.World)
+	y.end, endErr = move.world(r.end().World)
+	y.Must(errors.Join(startErr, endErr))
+	for _, f := range r.fixtures {
+		y.release = append(y.release, f.World...)
+	}
+	p.machines.Model.Restore(y.start.Machines)
+	for _, node := range each[corev1.Node](y.start, "Node") {
+		p.machines.Adopt(node.Spec.ProviderID, node.Name)
+	}
+	if y.start.Database != nil {
+		var err error
+		y.db, err = sandboxdb.Resume(t.Context(), p.Cluster, y.Name, y.start.Database)
+		y.Must(err)
+	}
+	p.worlds = append(p.worlds, y.start)
+	return y
+}
+
+func (p *player) start(t *testing.T) {
+	objects, err := inRestoringOrder(p.worlds)
+	must(t, err)
+	must(t, p.Restore(t.Context(), objects))
+
+	p.cache, err = cache.New(p.Config, cache.Options{DefaultUnsafeDisableDeepCopy: new(true)})
+	must(t, err)
+	go func() { _ = p.cache.Start(t.Context()) }() // It fails only if it has been started before.
+	p.cache.WaitForCacheSync(t.Context())
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	// An upgrade of the controller restarts no pod, so it should not see them start.
+	must(t, sandbox.Await(ctx, func() error { return p.podsHaveStarted(ctx) }))
+
+	p.RunController(t, nil, append(p.machines.Args(), "--max-active-operations=2000")...)
+	for _, kind := range []string{"NodeOperation", "NodeOperationRequest"} {
+		p.attend(t, kind)
+	}
+}
+
+func (p *player) podsHaveStarted(ctx context.Context) error {
+	var pods corev1.PodList
+	if err := p.Client.List(ctx, &pods, client.MatchingFields{"status.phase": string(corev1.PodPending)}); err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		if pod.Spec.NodeName != "" {
+			return fmt.Errorf("pod %s/%s has not started", pod.Namespace, pod.Name)
+		}
+	}
+	return nil
+}
+
+// attend is the person. An answer that loses a race is given again at the next change.
+func (p *player) attend(t *testing.T, kind string) {
+	example := &unstructured.Unstructured{}
+	example.SetGroupVersionKind(api.GroupVersion.WithKind(kind))
+	informer, err := p.cache.GetInformer(t.Context(), example)
+	must(t, err)
+	look := func(object any) {
+		if answer := answerTo(object.(*unstructured.Unstructured)); answer != nil {
+			go func() { _ = answer(t.Context(), p.Client) }()
+		}
+	}
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: look, UpdateFunc: func(_, object any) { look(object) }})
+	must(t, err)
+}
+
+func (y *replay) finish() {
+	want := outcomeOf(y.end, y.release)
+	end := y.await(func(w world) error {
+		for _, policy := range each[api.NodeOperationPolicy](w, "NodeOperationPolicy") {
+			if !meta.IsStatusConditionTrue(policy.Status.Conditions, api.ConditionReady) {
+				return fmt.Errorf("the policy is not Ready: %s", policy.Status.Message)
+			}
+		}
+		if diff := cmp.Diff(want, outcomeOf(w, y.release)); diff != "" {
+			return fmt.Errorf("it has not ended as it did under the release (-release +now):\n%s", diff)
+		}
+		return nil
+	})
+	y.Must(y.nothingWasDoneTwice())
+	if y.finished {
+		y.releaseHolds(end)
+	}
+}
+
+// await waits until every operation and request has ended and been let go, and check passes.
+func (y *replay) await(check func(world) error) (w world) {
+	y.T.Helper()
+	ctx, cancel := context.WithTimeout(y.T.Context(), patience)
+	defer cancel()
+	cached := func(ctx context.Context, list *unstructured.UnstructuredList) error {
+		return y.player.cache.List(ctx, list)
+	}
+	y.Must(sandbox.Await(ctx, func() (err error) {
+		if err := y.allEnded(ctx); err != nil {
+			time.Sleep(time.Second) // Hundreds of tests look, and the controller needs the processor.
+			return err
+		}
+		if w, err = y.player.capture(ctx, y.Name, y.db, cached); err != nil {
+			return err
+		}
+		return check(w)
+	}))
+	return w
+}
+
+func (y *replay) allEnded(ctx context.Context) error {
+	for _, kind := range []string{"NodeOperationList", "NodeOperationRequestList"} {
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(api.GroupVersion.WithKind(kind))
+		if err := y.player.cache.List(ctx, list); err != nil {
+			return err
+		}
+		for _, object := range list.Items {
+			if !strings.Contains(object.GetName(), y.Name) {
+				continue
+			}
+			status, _ := object.Object["status"].(map[string]any)
+			if phase, _ := status["phase"].(string); !api.Phase(phase).Finished() || len(object.GetFinalizers()) > 0 {
+				return fmt.Errorf("%s is %s, %v: %v; finalizers %v", object.GetName(), phase, status["reason"], status["message"], object.GetFinalizers())
+			}
+		}
+	}
+	return nil
+}
+
+// nothingWasDoneTwice looks for the harm that leaves no trace in the outcome.
+func (y *replay) nothingWasDoneTwice() error {
+	if tally := y.player.machines.Tally(y.Name); tally.Undrained > 0 {
+		return fmt.Errorf("a machine was terminated under pods: %+v", tally)
+	}
+	runs := y.player.upgrades.Runs(rig.UpgradeTemplate, y.Name+"-a")
+	for _, pod := range each[corev1.Pod](y.start, "Pod") {
+		if pod.Labels[api.JobLabel] == "upgrade" && pod.Status.Phase == corev1.PodSucceeded {
+			runs++
+		}
+	}
+	if runs > 1 {
+		return fmt.Errorf("the upgrade ran %d times", runs)
+	}
+	if db, led := y.db.(*sandboxdb.Orchestrated); led {
+		return db.Check()
+	}
+	return nil
+}
+
+// releaseHolds has this build return to service the nodes that the release left out of it.
+func (y *replay) releaseHolds(end world) {
+	for _, node := range each[corev1.Node](end, "Node") {
+		if _, held := node.Annotations[api.HoldAnnotation]; !held {
+			continue
+		}
+		join := &api.NodeOperation{ObjectMeta: metav1.ObjectMeta{Name: node.Name + "-return"}}
+		join.Spec.Type, join.Spec.Node = api.Join, api.ObjectName(node.Name)
+		y.Make(join)
+		y.await(func(world) error {
+			now := y.GetNode(node.Name)
+			if now.Labels[corev1.LabelNodeExcludeBalancers] == adminsOwn {
+				delete(now.Labels, corev1.LabelNodeExcludeBalancers)
+			}
+			return errors.Join(y.Is(join, api.PhaseSucceeded, "")(), rig.Pristine(now))
+		})
+	}
+}
