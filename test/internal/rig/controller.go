@@ -35,7 +35,7 @@ func Build(command string) (string, error) {
 
 // compile writes to a place that all suites share, so that only the first pays for the link.
 func compile(command string) (string, error) {
-	checkout := sha256.Sum256([]byte(Path()))
+	checkout := sha256.Sum256([]byte(Path() + os.Getenv("GOFLAGS")))
 	dir := filepath.Join(os.TempDir(), fmt.Sprintf("nodeops-%d-%x", os.Getuid(), checkout[:4]))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
