@@ -48,7 +48,9 @@ func (h *handlers) compose(p plan) (*Table, error) {
 		Doc: "Waits for its locks, and for every limit to allow it.",
 		On:  edges{fsm.Cancelled: v1alpha1.PhaseCancelled},
 	}, {
-		Phase: v1alpha1.PhaseValidating, Run: p.validate, Timeout: brief, Requeue: poll, Harmless: true, Pausable: true,
+		Phase: v1alpha1.PhaseValidating, Run: p.validate, Timeout: brief, Requeue: poll, Pausable: true,
+		// A member's Upgrade that is up to date already releases a hold on its way out.
+		Harmless: !p.onMember,
 		Doc: "Pins the target's identity, and refuses what cannot work.",
 		On:  p.shortcuts,
 	},

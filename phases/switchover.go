@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,6 +18,8 @@ import (
 
 // fenceMemory is how long what was learnt behind a fence may be relied on.
 const fenceMemory = 2 * time.Second
+
+var errUnfollowed = errors.New("a replica may not follow it, and then needs a Join")
 
 func switching(op *Operation) bool { return op.Switchover != nil }
 
@@ -152,9 +155,16 @@ func (s *switchover) abandon(ctx context.Context, op *Operation) error {
 	if err := s.label(ctx, s.to, s.from); err != nil {
 		return err
 	}
-	// Replicas that were moved go back. One that is down was not moved.
-	if err := s.Repoint(ctx, s.from.Member); err != nil && !database.Is(err, v1alpha1.ReasonMemberUnreachable) {
-		return err
+	// Replicas that were moved go back. One that is down was not moved, unless it is the candidate.
+	err := s.Repoint(ctx, s.from.Member)
+	if database.Is(err, v1alpha1.ReasonMemberUnreachable) {
+		s.cluster.Observe(ctx)
+		if problem := s.to.Problem(); problem == nil || problem.Reason == v1alpha1.ReasonReplicationLag {
+			err = nil
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", errUnfollowed, err)
 	}
 	op.Switchover = nil
 	return nil
@@ -176,6 +186,9 @@ func (h *handlers) endSwitchover(ctx context.Context, op *Operation) undone {
 		return undone{unsaved: true}
 	}
 	left := leftover("DatabaseCluster", op.switchoverKey().String(), "may have no primary: the switchover from %s to %s stopped at %s: %v", before.From, before.To, before.Step, err)
+	if errors.Is(err, errUnfollowed) {
+		left[0].Message = fmt.Sprintf("has %s as its primary again, but %v", before.From, err)
+	}
 	if errors.Is(err, errNoDatabase) {
 		return undone{kept: left}
 	}

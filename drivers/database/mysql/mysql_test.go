@@ -145,6 +145,8 @@ func TestOnRealServers(t *testing.T) {
 		{"stopped, lagging and delayed replicas", f.unfitReplicas},
 		{"table lock on the primary", f.blockedFence},
 		{"old primary restarted before the promotion", f.restartedPrimary},
+		{"switchover abandoned with the candidate detached", f.abandoned},
+		{"old primary unfenced before the promotion", f.unfencedMeanwhile},
 		{"member that hangs", f.hanging},
 		{"errant transaction, and leaving", f.errantAndLeave},
 	} {
@@ -219,6 +221,37 @@ func (f *fixture) restartedPrimary(t *testing.T) {
 	if f.servers[0].TakesWrites(ctx) {
 		t.Fatal("the restart lifted the fence")
 	}
+	drivertest.Until(t, "done", func() error { return f.open(t).Repoint(ctx, f.members[1]) })
+	f.settle(t, 1)
+	f.handOver(t, 1, 0)
+}
+
+// fenceAndDie leaves member 0 fenced, and member 1 caught up and detached.
+func (f *fixture) fenceAndDie(t *testing.T) {
+	t.Helper()
+	db := f.open(t)
+	drivertest.Until(t, "done", func() error { return db.Fence(t.Context(), f.members[0], f.members[1]) })
+	db.Close()
+	if f.servers[0].TakesWrites(t.Context()) || f.servers[1].TakesWrites(t.Context()) {
+		t.Fatal("a server takes writes before the promotion")
+	}
+}
+
+func (f *fixture) abandoned(t *testing.T) {
+	f.fenceAndDie(t)
+	f.fenceAndDie(t)
+	db := f.open(t)
+	must(t, errors.Join(db.Unfence(t.Context(), f.members[0]), db.Repoint(t.Context(), f.members[0])))
+	f.settle(t, 0)
+}
+
+func (f *fixture) unfencedMeanwhile(t *testing.T) {
+	ctx := t.Context()
+	f.fenceAndDie(t)
+	must(t, f.servers[0].Exec(ctx, "SET GLOBAL read_only = OFF", "INSERT INTO shop.orders VALUES (-1)"))
+	drivertest.Until(t, "done", func() error { return f.open(t).Promote(ctx, f.members[0], f.members[1]) })
+	var id int
+	must(t, f.servers[1].DB.QueryRowContext(ctx, "SELECT id FROM shop.orders WHERE id = -1").Scan(&id))
 	drivertest.Until(t, "done", func() error { return f.open(t).Repoint(ctx, f.members[1]) })
 	f.settle(t, 1)
 	f.handOver(t, 1, 0)

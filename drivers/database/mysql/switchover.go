@@ -89,7 +89,7 @@ func catchUp(ctx context.Context, primary, candidate *server) error {
 func (c *cluster) Promote(ctx context.Context, from, to database.Member) error {
 	primary, candidate := c.servers[from.Name], c.servers[to.Name]
 	if c.takeHeadStart() != to.Name {
-		if err := recheck(ctx, primary, candidate); err != nil {
+		if err := c.recheck(ctx, primary, candidate); err != nil {
 			return err
 		}
 		if err := candidate.detach(ctx); err != nil {
@@ -101,7 +101,7 @@ func (c *cluster) Promote(ctx context.Context, from, to database.Member) error {
 
 // recheck resumes a switchover after a gap, in which the old primary may have
 // been restarted or unfenced. If it is down, its persisted fence has to do.
-func recheck(ctx context.Context, primary, candidate *server) error {
+func (c *cluster) recheck(ctx context.Context, primary, candidate *server) error {
 	st := candidate.status(ctx)
 	if st.err != nil {
 		return st.err
@@ -116,13 +116,14 @@ func recheck(ctx context.Context, primary, candidate *server) error {
 		return err
 	}
 	missing, err := candidate.lacks(ctx, written)
-	switch {
-	case err != nil || missing == "" || st.primary():
+	if err != nil || missing == "" || st.primary() {
 		return err
-	case st.source == nil:
-		return replication.Errant(primary.Name)
 	}
-	if err := candidate.exec(ctx, "START REPLICA"); err != nil {
+	// With writes of its own too, the two have diverged, and only a person can choose.
+	if extra, err := primary.lacks(ctx, st.executed); err != nil || extra != "" {
+		return cmp.Or[error](err, replication.Errant(primary.Name))
+	}
+	if err := c.follow(ctx, st, primary.status(ctx)); err != nil {
 		return err
 	}
 	return catchUp(ctx, primary, candidate)
@@ -155,8 +156,8 @@ func (c *cluster) Repoint(ctx context.Context, m database.Member) error {
 
 // follow fences a member and has it replicate from the primary.
 func (c *cluster) follow(ctx context.Context, s, primary status) error {
-	if s.err != nil {
-		return s.err
+	if err := cmp.Or(s.err, primary.err); err != nil {
+		return err
 	}
 	if !s.readOnly {
 		if err := s.fence(ctx); err != nil {
