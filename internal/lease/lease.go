@@ -1,0 +1,43 @@
+// Package lease lets whatever reaches outside the process ask, at the last
+// moment, whether this replica still leads. A leader that was frozen wakes in the
+// middle of a handler, and its next statement could undo all that the next one has done since.
+package lease
+
+import (
+	"context"
+	"errors"
+	"net/http"
+)
+
+// ErrLapsed is why a call was not sent.
+var ErrLapsed = errors.New("the lease has not been renewed in time, so another replica may be leading")
+
+type heldKey struct{}
+
+// With returns a context in which Check asks held.
+func With(ctx context.Context, held func() bool) context.Context {
+	return context.WithValue(ctx, heldKey{}, held)
+}
+
+// Check returns ErrLapsed, or nil. Without leader election it is always nil.
+func Check(ctx context.Context) error {
+	if held, elected := ctx.Value(heldKey{}).(func() bool); elected && !held() {
+		return ErrLapsed
+	}
+	return nil
+}
+
+// Guard returns a transport that sends nothing once the lease has lapsed.
+func Guard(next http.RoundTripper) http.RoundTripper { return guard{next} }
+
+type guard struct{ next http.RoundTripper }
+
+func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := Check(request.Context()); err != nil {
+		if request.Body != nil {
+			_ = request.Body.Close()
+		}
+		return nil, err
+	}
+	return g.next.RoundTrip(request)
+}
