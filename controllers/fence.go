@@ -1,19 +1,18 @@
 package controllers
 
 import (
-	"errors"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/utils/clock"
+
+	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
 // leaseTrust is a little less than the 15 seconds after which a standby may take the lease.
 const leaseTrust = 13 * time.Second
-
-var errLeaseLapsed = errors.New("the lease has not been renewed in time, so another replica may be leading")
 
 // leaseFence stops the writes of a leader that was frozen past its lease. On
 // waking, client-go lets it work on for ten seconds before it notices, and an
@@ -22,6 +21,11 @@ type leaseFence struct {
 	clock clock.PassiveClock
 	// renewedAt is when the last renewal that succeeded was sent.
 	renewedAt atomic.Pointer[time.Time]
+}
+
+func (f *leaseFence) held() bool {
+	renewedAt := f.renewedAt.Load()
+	return renewedAt != nil && f.clock.Since(*renewedAt) <= leaseTrust
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -41,8 +45,8 @@ func (f *leaseFence) wrap(next http.RoundTripper) http.RoundTripper {
 			}
 			return reply, err
 		default:
-			if renewedAt := f.renewedAt.Load(); renewedAt == nil || now.Sub(*renewedAt) > leaseTrust {
-				return nil, errLeaseLapsed
+			if !f.held() {
+				return nil, lease.ErrLapsed
 			}
 		}
 		return next.RoundTrip(request)

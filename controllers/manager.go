@@ -24,6 +24,7 @@ import (
 	"github.com/nodeops-dev/nodeops/drivers/surgewatch"
 	"github.com/nodeops-dev/nodeops/internal/admission"
 	"github.com/nodeops-dev/nodeops/internal/index"
+	"github.com/nodeops-dev/nodeops/internal/lease"
 	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/notify"
 	"github.com/nodeops-dev/nodeops/metrics"
@@ -67,7 +68,9 @@ func NewManager(ctx context.Context, config *rest.Config, managerOptions ctrl.Op
 	managerOptions.Cache = CacheOptions(options.Namespace)
 	if managerOptions.LeaderElection {
 		config = rest.CopyConfig(config)
-		config.Wrap((&leaseFence{clock: clock.RealClock{}}).wrap)
+		fence := &leaseFence{clock: clock.RealClock{}}
+		config.Wrap(fence.wrap)
+		managerOptions.BaseContext = func() context.Context { return lease.With(context.Background(), fence.held) }
 	}
 	manager, err := ctrl.NewManager(config, managerOptions)
 	if err != nil {

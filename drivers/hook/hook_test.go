@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
 // said is in what the servers send, and must be in no error.
@@ -44,6 +45,14 @@ func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return server
+}
+
+func TestADeposedLeaderCallsNoHook(t *testing.T) {
+	server := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the hook was called") })
+	deposed := lease.With(t.Context(), func() bool { return false })
+	if err := (&HTTP{}).callServer(deposed, server, v1alpha1.HTTPHook{}); err == nil {
+		t.Error("the hook passed")
+	}
 }
 
 func nodeAt(addresses ...corev1.NodeAddress) *corev1.Node {

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/url"
 	"syscall"
+
+	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
 const maxHeaders = 64 << 10
@@ -21,7 +23,7 @@ func Send(request *http.Request, files TLSFiles, proxy func(*http.Request) (*url
 		return nil, err
 	}
 	transport := &http.Transport{Proxy: proxy, TLSClientConfig: config, DisableKeepAlives: true, MaxResponseHeaderBytes: maxHeaders}
-	reply, err := transport.RoundTrip(request)
+	reply, err := lease.Guard(transport).RoundTrip(request)
 	if err != nil {
 		return nil, Describe(err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/nodeops-dev/nodeops/drivers/database"
 	"github.com/nodeops-dev/nodeops/drivers/database/internal/drivertest"
 	"github.com/nodeops-dev/nodeops/drivers/database/mysql"
+	"github.com/nodeops-dev/nodeops/internal/lease"
 	"github.com/nodeops-dev/nodeops/internal/mysqld"
 	"github.com/nodeops-dev/nodeops/internal/process"
 	"github.com/nodeops-dev/nodeops/internal/programs"
@@ -169,6 +170,9 @@ func (f *fixture) handOver(t *testing.T, from, to int) {
 }
 
 func (f *fixture) switchover(t *testing.T) {
+	if err := f.open(t).Fence(drivertest.Deposed(t), f.members[0], f.members[2]); !errors.Is(err, lease.ErrLapsed) {
+		t.Errorf("a deposed leader's fence ended with %v", err)
+	}
 	drivertest.Want(t, f.open(t).Quiesce(t.Context(), f.members[0]), "SwitchoverAborted!")
 	f.handOver(t, 0, 2)
 	if state := f.open(t).Observe(t.Context())["orders-2"]; !state.Primary || state.Version != mysqld.Version84 || state.ID == "" {

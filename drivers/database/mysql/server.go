@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
 // The server's error numbers that have a meaning here.
@@ -45,6 +46,10 @@ func (s *server) within(ctx context.Context, limit time.Duration, statement stri
 
 // exec allows the time for the server's own lock timeout to strike first.
 func (s *server) exec(ctx context.Context, statement string, args ...any) error {
+	// Not explained as unreachable, which callers may excuse.
+	if err := lease.Check(ctx); err != nil {
+		return err
+	}
 	return s.within(ctx, 2*s.timeout, statement, func(ctx context.Context) error {
 		_, err := s.db.ExecContext(ctx, statement, args...)
 		return err

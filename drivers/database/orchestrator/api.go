@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
 const (
@@ -102,6 +103,9 @@ func call[T any](ctx context.Context, a api, verb string, args ...string) (answe
 	}
 	if a.secret != "" {
 		request.SetBasicAuth(a.user, a.password)
+	}
+	if err := lease.Check(ctx); err != nil {
+		return answer, err
 	}
 	response, err := a.client.Do(request)
 	if err != nil {

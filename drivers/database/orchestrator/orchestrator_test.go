@@ -196,6 +196,14 @@ func TestTakeoverIsSafeToRepeat(t *testing.T) {
 	r.wantChanges("end-downtime/127.0.0.11/23484")
 }
 
+func TestADeposedLeaderTakesNothingOver(t *testing.T) {
+	r := newReplay(t, "03", map[string]string{takeoverTo12: "35"})
+	if err := r.Promote(drivertest.Deposed(t), m11, m12); err == nil {
+		t.Error("the promotion went through")
+	}
+	r.wantChanges()
+}
+
 func TestTakeoverThatAnEarlierCallFinishedIsNotAborted(t *testing.T) {
 	r := newReplay(t, "03", map[string]string{takeoverTo12: "39"})
 	r.after = "38"

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
 const (
@@ -82,6 +83,9 @@ func (r *ring) call(ctx context.Context, m database.Member, method, path string,
 		request.Header.Set("Authorization", "Bearer "+r.token)
 	}
 
+	if err := lease.Check(ctx); err != nil {
+		return nil, err
+	}
 	response, err := r.client.Do(request)
 	if method == http.MethodPost && sent.Load() && database.TimedOut(err) {
 		return nil, errRunning

@@ -110,6 +110,14 @@ func TestDecommissionSendsNothingOutsideNormal(t *testing.T) {
 	}
 }
 
+func TestADeposedLeaderDrainsNothing(t *testing.T) {
+	f := newFixture(t, scyllamodel.Options{})
+	if err := f.db.Quiesce(drivertest.Deposed(t), f.member("c")); err == nil {
+		t.Error("the drain went through")
+	}
+	f.wantCalls()
+}
+
 func TestDecommissionFollowsAStartingMember(t *testing.T) {
 	f := newFixture(t, scyllamodel.Options{})
 	f.servers["c"].Stop()

@@ -14,9 +14,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/nodeops-dev/nodeops/drivers/machine"
 	"github.com/nodeops-dev/nodeops/drivers/machine/internal/cache"
+	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
 // api holds every call to AWS. Reads of a group are shared between operations,
@@ -29,7 +31,17 @@ type api struct {
 	templates   *cache.Cache[ec2types.LaunchTemplate]
 }
 
+// checkLease runs before each try of a call, so that none is repeated by a leader that froze between two.
+var checkLease = middleware.DeserializeMiddlewareFunc("CheckLease",
+	func(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
+		if err := lease.Check(ctx); err != nil {
+			return middleware.DeserializeOutput{}, middleware.Metadata{}, err
+		}
+		return next.HandleDeserialize(ctx, in)
+	})
+
 func newAPI(cfg aws.Config) *api {
+	cfg.APIOptions = append(cfg.APIOptions, func(stack *middleware.Stack) error { return stack.Deserialize.Add(checkLease, middleware.Before) })
 	return &api{
 		autoscaling: autoscaling.NewFromConfig(cfg),
 		ec2:         callsOf(ec2.NewFromConfig(cfg)),

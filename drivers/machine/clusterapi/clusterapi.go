@@ -21,6 +21,7 @@ import (
 	"github.com/nodeops-dev/nodeops/drivers/machine"
 	"github.com/nodeops-dev/nodeops/drivers/machine/internal/cache"
 	"github.com/nodeops-dev/nodeops/drivers/machine/internal/owner"
+	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
 const requestTimeout = 30 * time.Second
@@ -43,6 +44,7 @@ func Flags(fs *flag.FlagSet) func(context.Context, *rest.Config) (machine.Provid
 		}
 		config = rest.CopyConfig(config)
 		config.Timeout = requestTimeout
+		config.Wrap(lease.Guard)
 		client, err := dynamic.NewForConfig(config)
 		if err != nil {
 			return nil, fmt.Errorf("connect to the management cluster: %w", err)

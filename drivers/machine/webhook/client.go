@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nodeops-dev/nodeops/internal/lease"
 	"github.com/nodeops-dev/nodeops/internal/outbound"
 )
 
@@ -73,7 +74,7 @@ func (c *client) call(ctx context.Context, method string, query url.Values, body
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	// A transport, unlike an http.Client, follows no redirect.
-	response, err := transport.RoundTrip(request)
+	response, err := lease.Guard(transport).RoundTrip(request)
 	if err != nil {
 		return reply{}, c.explain(ctx, err)
 	}

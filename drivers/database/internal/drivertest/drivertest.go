@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
 // Secret is a namespace in which every Secret has this data, and every Service
@@ -84,4 +85,9 @@ func Trouble(ctx context.Context, db database.Database, m database.Member) error
 		return state.Unfit
 	}
 	return nil
+}
+
+// Deposed returns the context of a leader whose lease has lapsed.
+func Deposed(t *testing.T) context.Context {
+	return lease.With(t.Context(), func() bool { return false })
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/internal/lease"
 	"github.com/nodeops-dev/nodeops/internal/machinemodel"
 )
 
@@ -76,6 +77,22 @@ func Run(t *testing.T, s Subject) {
 	run("names a machine before it reverts it", s.namesBeforeReverting)
 	run("describes machines", s.describes)
 	run("leaves others' nodes", s.leavesOthersNodes)
+	run("sends nothing once the lease has lapsed", s.heedsTheLease)
+}
+
+func (s Subject) heedsTheLease(t *testing.T) {
+	scene := s.scene(t, 2)
+	o := scene.plan(s.Orders[0])
+	Must(t, o.Check(t.Context()))
+	lapsed, p := lease.With(t.Context(), func() bool { return false }), scene.Provider()
+	act := p.Launch
+	if o.Order == machine.TerminateOnly || o.Order == machine.TerminateFirst {
+		act = p.Terminate
+	}
+	if step, err := act(lapsed, o.Change); err == nil {
+		t.Errorf("the call went through: %+v", step)
+	}
+	SameIDs(t, "machines made or terminated", nil, IDs(slices.Concat(scene.Made(), scene.Terminated())))
 }
 
 func (s Subject) refuses(t *testing.T, order machine.Order) {
