@@ -143,6 +143,9 @@ func SetUp(ctx context.Context, manager ctrl.Manager, connection Connection, opt
 	if err := (&signalReconciler{env}).watch(manager); err != nil {
 		return err
 	}
+	if err := (&janitor{env}).watch(manager); err != nil {
+		return err
+	}
 	if err := setUpDatabases(ctx, manager, env, connection, options.Databases, operationWaker.wake); err != nil {
 		return err
 	}

@@ -66,6 +66,9 @@ func serverFields(object client.Object, field string) []string {
 	if pod, isPod := object.(*corev1.Pod); isPod && field == "spec.nodeName" {
 		return []string{pod.Spec.NodeName}
 	}
+	if op, isOperation := object.(*v1alpha1.NodeOperation); isOperation && field == "spec.node" {
+		return []string{string(op.Spec.Node)}
+	}
 	if field != "metadata.name" {
 		panic(fmt.Sprintf("the model cannot select a %T by %s", object, field))
 	}

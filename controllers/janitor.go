@@ -1,0 +1,145 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/index"
+	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
+)
+
+// janitor takes from nodes the marks whose owner has ended. A patch that was given up
+// for lost can land after the rollback has looked, found nothing to undo, and finished.
+type janitor struct{ environment }
+
+func (j *janitor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	cached := &corev1.Node{}
+	if err := j.cache.Get(ctx, req.NamespacedName, cached, client.UnsafeDisableDeepCopy); err != nil || !marked(cached) {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	// The cache only raises the suspicion. Whoever owns a mark by its word is looked at again later.
+	swept := cached.DeepCopy()
+	if err := j.sweep(ctx, j.cache, index.OperationNode, swept); err != nil || !nodeChanged(cached, swept) {
+		return ctrl.Result{}, err
+	}
+	if frozen, err := j.frozen(ctx); frozen || err != nil {
+		return retryRaces(ctrl.Result{RequeueAfter: admissionRequeue}, err)
+	}
+	// The owners are read after the node, and the patch is conditional on the node: one that starts meanwhile wins.
+	var failure error
+	err := marks.Edit(ctx, j.live, nodes.Identity(cached), func(node *corev1.Node) { failure = j.sweep(ctx, j.live, "spec.node", node) })
+	if errors.Is(err, marks.ErrGone) {
+		return ctrl.Result{}, nil
+	}
+	return retryRaces(ctrl.Result{RequeueAfter: admissionRequeue}, errors.Join(failure, err))
+}
+
+func marked(node *corev1.Node) bool {
+	return claimed(node) || nodes.HasTaint(node, v1alpha1.SteerTaint)
+}
+
+func claimed(node *corev1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, v1alpha1.MarksAnnotation) || marks.Signalled(node, corev1.NodeMaintenanceInProgress)
+}
+
+// sweep changes only the copy that it is given. byNode is the reader's name for the field spec.node.
+func (j *janitor) sweep(ctx context.Context, reader client.Reader, byNode string, node *corev1.Node) error {
+	if err := sweepTaint(ctx, reader, node); err != nil || !claimed(node) {
+		return err
+	}
+	var list v1alpha1.NodeOperationList
+	if err := reader.List(ctx, &list, client.MatchingFields{byNode: node.Name}, client.UnsafeDisableDeepCopy); err != nil {
+		return fmt.Errorf("list the node's operations: %w", err)
+	}
+	// One that runs may be relying on a cordon that it took for someone else's. Its end brings us back.
+	if slices.ContainsFunc(list.Items, func(op v1alpha1.NodeOperation) bool { return op.Status.Phase.Started() && !op.Status.Phase.Finished() }) {
+		return nil
+	}
+	for _, claim := range marks.Claims(node) {
+		owner := &v1alpha1.NodeOperation{}
+		if err := reader.Get(ctx, client.ObjectKey{Name: claim.Operation}, owner, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("get operation %s: %w", claim.Operation, err)
+		}
+		if owner.UID != claim.UID || owner.Status.Phase.Finished() {
+			j.retire(node, claim)
+		}
+	}
+	marks.EndMaintenance(node, j.clock.Now())
+	return nil
+}
+
+// retire returns the node to service only if nothing speaks against that. One that
+// was drained may have been upgraded halfway, by an operation that then could not place its hold.
+func (j *janitor) retire(node *corev1.Node, claim marks.Claim) {
+	hold := marks.Hold{Cause: marks.Failed, Owner: claim.Owner, Reason: "it ended with its marks still on the node", Time: metav1.NewTime(j.clock.Now())}
+	switch _, held := marks.HoldOf(node); {
+	case held:
+		hold.Cause = marks.Drained // The hold that is there stays, and takes the marks over.
+		marks.PutHold(node, hold)
+	case marks.Signalled(node, corev1.NodeDrained):
+		marks.PutHold(node, hold)
+	default:
+		marks.LiftAll(node, claim.Owner)
+	}
+}
+
+func sweepTaint(ctx context.Context, reader client.Reader, node *corev1.Node) error {
+	i := slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == v1alpha1.SteerTaint && taint.Value != "" })
+	if i < 0 {
+		return nil
+	}
+	name, request := node.Spec.Taints[i].Value, &v1alpha1.NodeOperationRequest{}
+	err := reader.Get(ctx, client.ObjectKey{Name: name}, request, client.UnsafeDisableDeepCopy)
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("get request %s: %w", name, err)
+	}
+	if err != nil || request.Status.Phase.Finished() {
+		node.Spec.Taints = slices.Delete(node.Spec.Taints, i, i+1)
+	}
+	return nil
+}
+
+func (j *janitor) watch(manager ctrl.Manager) error {
+	itsNodes := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {
+		op := object.(*v1alpha1.NodeOperation)
+		if replacement := op.Status.Replacement; replacement != nil {
+			return []reconcile.Request{named(string(op.Spec.Node)), named(string(replacement.Name))}
+		}
+		return []reconcile.Request{named(string(op.Spec.Node))}
+	})
+	steered := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) (tainted []reconcile.Request) {
+		if !object.(*v1alpha1.NodeOperationRequest).Spec.SteerPods {
+			return nil
+		}
+		var all corev1.NodeList
+		if err := j.cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+			ctrl.LoggerFrom(ctx).Error(err, "cannot find the nodes to sweep")
+		}
+		for i := range all.Items {
+			if nodes.HasTaint(&all.Items[i], v1alpha1.SteerTaint) {
+				tainted = append(tainted, named(all.Items[i].Name))
+			}
+		}
+		return tainted
+	})
+	return ctrl.NewControllerManagedBy(manager).Named("janitor").WithOptions(controllerOptions(1)).
+		For(&corev1.Node{}, changed(func(_, is *corev1.Node) bool { return marked(is) })).
+		Watches(&v1alpha1.NodeOperation{}, itsNodes, changed(func(was, is *v1alpha1.NodeOperation) bool {
+			return was.UID != is.UID || was.Status.Phase.Finished() != is.Status.Phase.Finished()
+		})).
+		Watches(&v1alpha1.NodeOperationRequest{}, steered, changed(requestMoved)).
+		Complete(j)
+}
