@@ -39,6 +39,12 @@ func (h *handlers) cancel(ctx context.Context, r *Request) (fsm.Outcome, error) 
 	return fail(cause.Reason, "%s", cause.Message), nil
 }
 
+// cancelLatecomers ends the operations whose creation landed after their request had ended. Nothing would ever start them.
+func (h *handlers) cancelLatecomers(ctx context.Context, r *Request) (fsm.Outcome, error) {
+	late := slices.DeleteFunc(r.uncancelled(), func(child *v1alpha1.NodeOperation) bool { return !child.Spec.Queued })
+	return fsm.Wait(fsm.Report{}), each(ctx, h.Parallelism, late[:min(len(late), batch)], h.cancelChild)
+}
+
 // outstanding leaves out the queued operations of a deleted request, which the garbage collector takes for less.
 func (r *Request) outstanding(child *v1alpha1.NodeOperation) bool {
 	return !child.Status.Phase.Finished() && (!child.Spec.Queued || r.Object.DeletionTimestamp == nil)

@@ -133,12 +133,12 @@ func (h *handlers) retryFailed(ctx context.Context, r *Request) error {
 }
 
 // awaitRetry reopens a request that ran to its end with failures.
-func awaitRetry(_ context.Context, r *Request) (fsm.Outcome, error) {
+func (h *handlers) awaitRetry(ctx context.Context, r *Request) (fsm.Outcome, error) {
 	object := r.Object
 	if r.Failed > 0 && r.ObservedRetry < object.Spec.Retry && !object.Spec.Cancel && object.DeletionTimestamp == nil {
 		return fsm.Fire(retry, fsm.Report{}), nil
 	}
-	return fsm.Wait(fsm.Report{}), nil
+	return h.cancelLatecomers(ctx, r)
 }
 
 // nextStuck is when the count of stuck operations rises, even if their reconciler is wedged.

@@ -85,12 +85,12 @@ func NewTable(deps Deps) (*Table, error) {
 		Doc: "Cancels its operations, and waits for them to end.",
 		On:  edges{withdrawn: v1alpha1.PhaseCancelled, fsm.Failed: v1alpha1.PhaseFailed},
 	}, row{
-		Phase: v1alpha1.PhaseSucceeded, Final: true, Enter: h.stopSteering,
+		Phase: v1alpha1.PhaseSucceeded, Final: true, Enter: h.stopSteering, Run: h.cancelLatecomers,
 	}, row{
-		Phase: v1alpha1.PhaseFailed, Final: true, Enter: h.stopSteering, Run: awaitRetry,
+		Phase: v1alpha1.PhaseFailed, Final: true, Enter: h.stopSteering, Run: h.awaitRetry,
 		On: edges{retry: v1alpha1.PhaseRunning},
 	}, row{
-		Phase: v1alpha1.PhaseCancelled, Final: true, Enter: h.stopSteering,
+		Phase: v1alpha1.PhaseCancelled, Final: true, Enter: h.stopSteering, Run: h.cancelLatecomers,
 	})
 }
 
