@@ -27,14 +27,15 @@ import (
 const requestWorkers = 4
 
 func (r *operationReconciler) watch(manager ctrl.Manager, workers int, waker *waker, wakeNamespace func(string)) error {
-	// wakeOn wakes the operations that an index key leads to, or with no key all that are not queued.
+	// wakeOn wakes the operations that an index key leads to, or with no key all. A queued one
+	// too may have slept through its node's end while everything was frozen.
 	wakeOn := func(ctx context.Context, options ...client.ListOption) {
 		var list v1alpha1.NodeOperationList
 		if err := r.cache.List(ctx, &list, append(options, client.UnsafeDisableDeepCopy)...); err != nil {
 			ctrl.LoggerFrom(ctx).Error(err, "cannot find the operations to wake")
 		}
 		for i := range list.Items {
-			if op := &list.Items[i]; !op.Status.Phase.Finished() && (len(options) > 0 || !op.Spec.Queued) {
+			if op := &list.Items[i]; !op.Status.Phase.Finished() {
 				waker.wake(op.Name)
 			}
 		}
