@@ -73,6 +73,10 @@ func (r *signalReconciler) nextOperation(ctx context.Context, node *corev1.Node)
 	}
 	for i := range list.Items {
 		op := &list.Items[i]
+		// Each pass of a rollback lowers the condition, and raising it again would bring on the next.
+		if op.Status.Phase == v1alpha1.PhaseRollingBack {
+			return nil, nil
+		}
 		pinned := op.Spec.TargetUID
 		if op.Status.Target != nil {
 			pinned = op.Status.Target.UID
@@ -102,7 +106,7 @@ func (r *signalReconciler) watch(manager ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(manager).Named("signals").WithOptions(controllerOptions(1)).
 		For(&corev1.Node{}, builder.WithPredicates(signalled, updates(nodeChanged))).
 		Watches(&v1alpha1.NodeOperation{}, itsNode, changed(func(was, is *v1alpha1.NodeOperation) bool {
-			return was.UID != is.UID || plansMaintenance(was) != plansMaintenance(is)
+			return was.UID != is.UID || plansMaintenance(was) != plansMaintenance(is) || was.Status.Phase.Finished() != is.Status.Phase.Finished()
 		})).
 		Complete(r)
 }
