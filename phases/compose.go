@@ -63,6 +63,10 @@ func (h *handlers) compose(p plan) (*Table, error) {
 		if !r.Patient {
 			on[fsm.Failed], on[fsm.TimedOut], on[fsm.Cancelled] = v1alpha1.PhaseRollingBack, v1alpha1.PhaseRollingBack, v1alpha1.PhaseRollingBack
 		}
+		if !p.onMember && !r.Patient {
+			// Any row that finds a pod on the node evicts it, and that may be a primary.
+			h.switchable(r)
+		}
 		maps.Copy(on, r.On)
 		r.On, r.Run, r.PointOfNoReturn = on, failOnRefusal(r.Run), failOnRefusal(r.PointOfNoReturn)
 	}

@@ -63,6 +63,9 @@ func (h *handlers) confirmEmpty(ctx context.Context, op *Operation, node *corev1
 
 // evict makes one pass over the pods of the lowest order, and is Done when there are none.
 func (h *handlers) evict(ctx context.Context, op *Operation, stock *stock) (fsm.Outcome, error) {
+	if outcome, err := h.handOverLate(ctx, op, stock); err != nil || !outcome.Fires(fsm.Done) {
+		return outcome, err
+	}
 	if len(stock.leaving) == 0 {
 		return h.emptied(ctx, op, stock)
 	}

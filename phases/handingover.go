@@ -39,11 +39,16 @@ func (op *Operation) handOverFrom(ctx context.Context, c *members.Cluster, spare
 
 // membersOn returns the members that a drain of the target would move, sorted by namespace.
 func (h *handlers) membersOn(ctx context.Context, op *Operation) ([]v1alpha1.MovedMember, error) {
+	return h.membersAmong(ctx, op, func() ([]*corev1.Pod, error) { return h.Pods.Watched(ctx, op.Name, string(op.Target.Name)) })
+}
+
+// membersAmong asks for the pods only if there is a database.
+func (h *handlers) membersAmong(ctx context.Context, op *Operation, list func() ([]*corev1.Pod, error)) ([]v1alpha1.MovedMember, error) {
 	var clusters v1alpha1.DatabaseClusterList
 	if err := h.Cache.List(ctx, &clusters, client.UnsafeDisableDeepCopy); err != nil || len(clusters.Items) == 0 {
 		return nil, err
 	}
-	pods, err := h.Pods.Watched(ctx, op.Name, string(op.Target.Name))
+	pods, err := list()
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +85,11 @@ func (h *handlers) handOverNode(ctx context.Context, op *Operation, node *corev1
 		return fsm.Outcome{}, fmt.Errorf("find the database members on %s: %w", node.Name, err)
 	}
 	op.Moved = found
-	return h.eachMoved(ctx, op, func(c *members.Cluster, moved []*members.Member) error {
+	return h.handOver(ctx, op, node, found)
+}
+
+func (h *handlers) handOver(ctx context.Context, op *Operation, node *corev1.Node, aboard []v1alpha1.MovedMember) (fsm.Outcome, error) {
+	return h.eachMoved(ctx, op, aboard, func(c *members.Cluster, moved []*members.Member) error {
 		names := make([]string, len(moved))
 		for i, m := range moved {
 			names[i] = m.Name
@@ -115,7 +124,7 @@ func checkNoneLeaves(moved []*members.Member) error {
 func movedMembers(_ context.Context, op *Operation) bool { return len(op.Moved) > 0 }
 
 func (h *handlers) awaitMoved(ctx context.Context, op *Operation) (fsm.Outcome, error) {
-	return h.eachMoved(ctx, op, func(c *members.Cluster, moved []*members.Member) error {
+	return h.eachMoved(ctx, op, op.Moved, func(c *members.Cluster, moved []*members.Member) error {
 		// A member may fit only on the drained node, and then it waits for a Join.
 		// Its database stays unhealthy till then, which holds back the next node.
 		if op.Spec.Type == v1alpha1.Drain {
@@ -140,10 +149,10 @@ func returnAll(ctx context.Context, op *Operation, c *members.Cluster, returning
 
 // eachMoved visits the databases of the moved members, under their locks, until
 // one has something to wait for.
-func (h *handlers) eachMoved(ctx context.Context, op *Operation, visit func(*members.Cluster, []*members.Member) error) (fsm.Outcome, error) {
+func (h *handlers) eachMoved(ctx context.Context, op *Operation, all []v1alpha1.MovedMember, visit func(*members.Cluster, []*members.Member) error) (fsm.Outcome, error) {
 	var keys []client.ObjectKey
 	names := map[client.ObjectKey][]string{}
-	for _, moved := range op.Moved {
+	for _, moved := range all {
 		key := client.ObjectKey{Namespace: string(moved.Namespace), Name: string(moved.Database)}
 		if names[key] = append(names[key], moved.Name); len(names[key]) == 1 {
 			keys = append(keys, key)

@@ -69,7 +69,7 @@ func awaitingMember(run handler, doc string) row {
 
 // clearDatabases and awaitDatabases belong to the node tables.
 func (h *handlers) clearDatabases() row {
-	r := handingOver(h.switchingOr(h.evacuating(h.handOverNode)),
+	r := handingOver(h.evacuating(h.handOverNode),
 		"If database members run on the node: waits until their peers are healthy, and moves any primary elsewhere.")
 	r.When = h.hasMembers
 	return r
