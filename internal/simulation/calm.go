@@ -24,12 +24,15 @@ func (r *run) calm() {
 	if r.chance(0.5) {
 		r.checkRestartChangesNothing()
 	}
+	// With no fault to excuse it, every wait of this one must end by a watch or a clock.
+	r.placeOrder()
 	for _, request := range r.requests() {
 		if request.Status.Failed > 0 && r.chance(0.5) {
 			change(r, "retry", request, func(q *v1alpha1.NodeOperationRequest) { q.Spec.Retry++ })
 		}
 	}
 	r.awaitStandstill()
+	r.checkWaitsAreReal()
 	r.cancelAll()
 	r.awaitStandstill()
 	r.checkAllFinished()
