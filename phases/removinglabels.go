@@ -7,8 +7,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/drain"
 )
@@ -53,7 +55,11 @@ func (h *handlers) restoreLabels(ctx context.Context, op *Operation) undone {
 	}
 	var result undone
 	for _, pod := range pods {
-		if err := h.restorePod(ctx, op, pod); err != nil {
+		restore := h.restorePod
+		if h.mayLoseLabels(op, pod) {
+			restore = h.restorePodForGood
+		}
+		if err := restore(ctx, op, pod); err != nil {
 			result.add(stillThere("Pod", pod.Namespace+"/"+pod.Name, "lacks the labels in removeLabels: %v", err))
 		}
 	}
@@ -64,6 +70,35 @@ func (h *handlers) restoreLabels(ctx context.Context, op *Operation) undone {
 
 func (h *handlers) restorePod(ctx context.Context, op *Operation, pod *corev1.Pod) error {
 	return h.editPod(ctx, pod, func(pod *corev1.Pod) bool { return drain.RestoreLabels(pod, op.UID) })
+}
+
+// mayLoseLabels reports whether a patch that takes the pod's labels may still be on its way.
+func (h *handlers) mayLoseLabels(op *Operation, pod *corev1.Pod) bool {
+	policy, err := h.policy(op)
+	if err != nil || op.Cause == nil || !slices.ContainsFunc(op.drainSpec().RemoveLabels, func(key v1alpha1.LabelKey) bool {
+		return metav1.HasLabel(pod.ObjectMeta, string(key))
+	}) {
+		return false
+	}
+	return slices.ContainsFunc(policy.Leaving([]*corev1.Pod{pod}, op.Now), func(v drain.Verdict) bool {
+		return v.Action == drain.Evict && (v.Surge || op.Cause.Phase == v1alpha1.PhaseRemovingLabels)
+	})
+}
+
+// restorePodForGood writes even if there is nothing to restore. A patch that was given up
+// for lost could land after the rollback, but not on a later version of the pod.
+func (h *handlers) restorePodForGood(ctx context.Context, op *Operation, pod *corev1.Pod) error {
+	if _, noted := drain.RemovedFrom(pod); !noted {
+		err := h.editPod(ctx, pod, func(changed *corev1.Pod) bool {
+			drain.RemoveNothing(changed, op.UID)
+			pod = changed
+			return true
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return h.restorePod(ctx, op, pod)
 }
 
 // editPod patches a pod's metadata, if change reports that it changed any.

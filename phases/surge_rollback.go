@@ -71,11 +71,24 @@ func (h *handlers) putBackAll(ctx context.Context, op *Operation, namespace stri
 		return stillThere("Namespace", namespace, "may have pods that are out of their ReplicaSets: %v", err)
 	}
 	for i := range pods.Items {
-		if err := h.putBack(ctx, op, &pods.Items[i]); err != nil {
+		restore := h.putBack
+		if h.maySurge(op, &pods.Items[i]) {
+			restore = h.restorePodForGood
+		}
+		if err := restore(ctx, op, &pods.Items[i]); err != nil {
 			left.add(stillThere("Pod", namespace+"/"+pods.Items[i].Name, "is out of its ReplicaSet: %v", err))
 		}
 	}
 	return left
+}
+
+// maySurge reports, in a rollback, whether a patch that takes the pod out of its ReplicaSet may still be on its way.
+func (h *handlers) maySurge(op *Operation, pod *corev1.Pod) bool {
+	policy, err := h.policy(op)
+	if err != nil || op.Cause == nil || metav1.GetControllerOfNoCopy(pod) == nil || metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.SurgeAnnotation) {
+		return false
+	}
+	return slices.ContainsFunc(policy.Leaving([]*corev1.Pod{pod}, op.Now), func(v drain.Verdict) bool { return v.Surge })
 }
 
 // putBack returns a pod to its ReplicaSet, which then has one too many. The

@@ -54,6 +54,12 @@ func RemoveLabels(pod *corev1.Pod, operation types.UID, keys []v1alpha1.LabelKey
 	return true
 }
 
+// RemoveNothing leaves the note that RemoveLabels would, with no label in it.
+func RemoveNothing(pod *corev1.Pod, operation types.UID) {
+	encoded, _ := json.Marshal(Removed{UID: operation}) // strings always encode
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.RemovedLabelsAnnotation, string(encoded))
+}
+
 // RestoreLabels puts back what the operation took, and reports whether the pod
 // changed. A label that someone has set since keeps its new value.
 func RestoreLabels(pod *corev1.Pod, operation types.UID) bool {
