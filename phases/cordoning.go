@@ -3,6 +3,7 @@ package phases
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,10 +32,21 @@ func (h *handlers) evacuating(step evacuationStep) handler {
 		}
 		if errors.Is(err, marks.ErrGone) && op.Spec.Type.Removes() {
 			// There is no Node left to drain, but its machine must not be leaked.
-			return done()
+			return h.abandonPods(ctx, op)
 		}
 		return outcome, err
 	}
+}
+
+// abandonPods puts back what a drain took from pods, which run on if a namesake registers before they are collected.
+func (h *handlers) abandonPods(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	if wait, ended := h.endSurges(ctx, op); !ended {
+		return wait, nil
+	}
+	if left := h.restoreLabels(ctx, op).pending; len(left) > 0 {
+		return fsm.Outcome{}, fmt.Errorf("%s %s %s", left[0].Kind, left[0].Name, left[0].Message)
+	}
+	return done()
 }
 
 func (h *handlers) takeOutOfService(ctx context.Context, op *Operation) error {
