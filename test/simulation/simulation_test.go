@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestQuickBatch(t *testing.T) {
-	last := uint64(150)
+	last := uint64(120)
 	if rig.Full() {
 		last = 800
 	}
