@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,7 +25,7 @@ import (
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
-// patience is for hundreds of operations at once. Only a failing test pays it.
+// patience is for dozens of operations at once. Only a failing test pays it.
 const patience = 5 * time.Minute
 
 // sample has every table, and every kind of thing that the controller stores.
@@ -61,32 +62,55 @@ func TestEveryPhaseOfTheBaselineHasAFixture(t *testing.T) {
 	}
 	for _, name := range sample {
 		if !slices.ContainsFunc(recordings, func(r *recording) bool {
-			return slices.ContainsFunc(r.fixtures, func(f fixture) bool { return r.name()+"/"+f.stage() == name })
+			return slices.ContainsFunc(r.fixtures, func(f fixture) bool { return choice{r, f}.name() == name })
 		}) {
 			t.Errorf("the sample names %s, and there is no such fixture", name)
 		}
 	}
 }
 
-// TestResumesWhatTheReleaseStored restores the fixtures side by side, starts the
-// real controller on them, and expects each to end as its story did.
+// batchSize is how many fixtures share a sandbox. A list of a node's pods reads
+// every pod there is, so the cost grows with the square of this.
+const batchSize = 70
+
+// TestResumesWhatTheReleaseStored restores fixtures side by side, starts the real
+// controller on them, and expects each to end as its story did.
 func TestResumesWhatTheReleaseStored(t *testing.T) {
 	t.Parallel()
 	recordings, err := readRecordings()
 	must(t, err)
-	p := &player{site: newSite(t)}
+	var chosen []choice
 	for _, r := range recordings {
 		for _, f := range r.fixtures {
-			if name := r.name() + "/" + f.stage(); rig.Full() || slices.Contains(sample, name) {
-				t.Run(name, func(t *testing.T) {
-					replay := p.prepare(t, r, f)
-					t.Parallel() // The rest waits until all are restored.
-					replay.finish()
-				})
+			if c := (choice{r, f}); rig.Full() || slices.Contains(sample, c.name()) {
+				chosen = append(chosen, c)
 			}
 		}
 	}
-	p.start(t)
+	for i, batch := range slices.Collect(slices.Chunk(chosen, batchSize)) {
+		t.Run(fmt.Sprint("batch", i), func(t *testing.T) { resume(t, batch) })
+	}
+}
+
+type choice struct {
+	recording *recording
+	fixture   fixture
+}
+
+func (c choice) name() string { return c.recording.name() + "/" + c.fixture.stage() }
+
+func resume(t *testing.T, batch []choice) {
+	p := &player{site: newSite(t)}
+	for _, c := range batch {
+		t.Run(c.name(), func(t *testing.T) {
+			replay := p.prepare(t, c.recording, c.fixture)
+			t.Parallel() // The rest waits until all are restored.
+			replay.finish()
+		})
+	}
+	if len(p.worlds) > 0 {
+		p.start(t)
+	}
 }
 
 type player struct {
@@ -194,27 +218,36 @@ func (y *replay) finish() {
 	if y.finished {
 		y.releaseHolds(end)
 	}
+	// Or the controller would go on polling it.
+	y.Must(y.Client.DeleteAllOf(y.T.Context(), &api.DatabaseCluster{}, client.InNamespace(y.Name)))
 }
 
 // await waits until every operation and request has ended and been let go, and check passes.
 func (y *replay) await(check func(world) error) (w world) {
 	y.T.Helper()
-	ctx, cancel := context.WithTimeout(y.T.Context(), patience)
-	defer cancel()
+	ctx := y.T.Context()
 	cached := func(ctx context.Context, list *unstructured.UnstructuredList) error {
 		return y.player.cache.List(ctx, list)
 	}
-	y.Must(sandbox.Await(ctx, func() (err error) {
-		if err := y.allEnded(ctx); err != nil {
-			time.Sleep(time.Second) // Hundreds of tests look, and the controller needs the processor.
-			return err
-		}
+	y.Must(glance(ctx, patience, func() error { return y.allEnded(ctx) }))
+	y.Must(glance(ctx, sandbox.Patience, func() (err error) {
 		if w, err = y.player.capture(ctx, y.Name, y.db, cached); err != nil {
 			return err
 		}
 		return check(w)
 	}))
 	return w
+}
+
+// glance is a slow Await: dozens of tests look, and the controller needs the processor.
+func glance(ctx context.Context, limit time.Duration, check func() error) (last error) {
+	if wait.PollUntilContextTimeout(ctx, time.Second, limit, true, func(context.Context) (bool, error) {
+		last = check()
+		return last == nil, nil
+	}) != nil {
+		return fmt.Errorf("gave up after %s: %w", limit, last)
+	}
+	return nil
 }
 
 func (y *replay) allEnded(ctx context.Context) error {
