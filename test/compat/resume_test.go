@@ -299,12 +299,12 @@ func (y *replay) releaseHolds(end world) {
 		join := &api.NodeOperation{ObjectMeta: metav1.ObjectMeta{Name: node.Name + "-return"}}
 		join.Spec.Type, join.Spec.Node = api.Join, api.ObjectName(node.Name)
 		y.Make(join)
-		y.await(func(world) error {
+		y.Must(glance(y.T.Context(), patience, func() error {
 			now := y.GetNode(node.Name)
 			if now.Labels[corev1.LabelNodeExcludeBalancers] == adminsOwn {
 				delete(now.Labels, corev1.LabelNodeExcludeBalancers)
 			}
 			return errors.Join(y.Is(join, api.PhaseSucceeded, "")(), rig.Pristine(now))
-		})
+		}))
 	}
 }
