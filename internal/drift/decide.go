@@ -43,7 +43,7 @@ func Decide(policy *v1alpha1.NodeOperationPolicy, world World) Decision {
 	var err error
 	if p.rules, err = compile(p.spec); err != nil {
 		p.failure = verdict(v1alpha1.ReasonInvalidSpec, "%v", err)
-		p.decision.Sightings = p.World.Sightings
+		p.decision.Sightings = p.Sightings
 		p.steer(true)
 		p.report(p.failure)
 		return *p.decision

@@ -29,7 +29,7 @@ func (p *pass) examineMarks(f *finding) {
 			since = p.Now.Truncate(time.Second)
 			if mark.For != "" {
 				key := sighted{f.UID, name}
-				since = cmp.Or(p.World.Sightings[key], since)
+				since = cmp.Or(p.Sightings[key], since)
 				p.decision.Sightings[key] = since
 			}
 		}

@@ -57,12 +57,12 @@ func (r Request) number() int64 {
 // blocker finds a request that needs a person. A cancelled one counts, or the policy would undo the cancel at once.
 func (p *pass) blocker() Verdict {
 	for _, r := range p.Requests {
-		switch phase := r.Status.Phase; {
-		case phase == v1alpha1.PhaseHalted:
+		switch r.Status.Phase {
+		case v1alpha1.PhaseHalted:
 			return verdict(v1alpha1.ReasonRequestHalted, "request %s has halted: %s", r.Name, r.Status.Message)
-		case phase == v1alpha1.PhaseFailed:
+		case v1alpha1.PhaseFailed:
 			return verdict(v1alpha1.ReasonRequestFailed, "request %s has failed: %s; retry or delete it", r.Name, r.Status.Message)
-		case phase == v1alpha1.PhaseCancelled:
+		case v1alpha1.PhaseCancelled:
 			return verdict(v1alpha1.ReasonRequestFailed, "request %s was cancelled; delete it to go on", r.Name)
 		}
 	}
