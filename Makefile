@@ -31,9 +31,24 @@ test: ## Run the tests (PKGS=./fsm/... TESTFLAGS='-run Name -v')
 	@skips=$$(mktemp); trap 'cat "$$skips" >&2; rm -f "$$skips"' EXIT; \
 	NODEOPS_SKIP_LOG=$$skips go test -count=1 -timeout $(TEST_TIMEOUT) $(PKGS) $(TESTFLAGS)
 
+# The other tests would only run as they do in make test.
+EXHAUSTIVE = grep -r --include='*_test.go' '^//nodeops:exhaustive'
+EXHAUSTIVE_TESTS = $(shell $(EXHAUSTIVE) -hA1 . | grep -oE 'Test\w+' | paste -sd'|' -)
+EXHAUSTIVE_PKGS = $(sort $(dir $(shell $(EXHAUSTIVE) -l .)))
+
 .PHONY: test-full
-test-full: ## Run the tests, with every case of the exhaustive suites
-	@NODEOPS_TEST_FULL=1 $(MAKE) --no-print-directory test TEST_TIMEOUT=90m
+test-full: ## Run every case of the exhaustive tests
+	@NODEOPS_TEST_FULL=1 $(MAKE) --no-print-directory test TEST_TIMEOUT=90m \
+		PKGS='$(if $(filter ./...,$(PKGS)),$(EXHAUSTIVE_PKGS),$(PKGS))' TESTFLAGS="-run '^($(EXHAUSTIVE_TESTS))\b' $(TESTFLAGS)"
+
+# Through GOFLAGS, the controller that a suite builds gets the detector too, and exits on a race.
+RACE := GOFLAGS="$$(go env GOFLAGS) -race" GORACE=halt_on_error=1
+RACE_PKGS := ./controllers ./fsm ./drivers/eviction ./drivers/podwatch ./drivers/daemonwatch ./drivers/surgewatch \
+	./drivers/machine/internal/cache ./internal/notify ./test/drain ./test/policy
+
+.PHONY: test-race
+test-race: ## Run the concurrent packages, and the real controller, under the race detector
+	@$(RACE) $(MAKE) --no-print-directory test PKGS='$(if $(filter ./...,$(PKGS)),$(RACE_PKGS),$(PKGS))'
 
 # The cache holds absolute paths. Shared between checkouts, it replays findings
 # against another checkout's files, and misses the exclusions in this one's.

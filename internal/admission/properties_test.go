@@ -26,6 +26,7 @@ func eachDecision(t *testing.T, check func(w *world, judged admission.Snapshot, 
 	})
 }
 
+//nodeops:exhaustive
 func TestNeverPassesALimit(t *testing.T) {
 	eachDecision(t, func(w *world, judged admission.Snapshot, decision admission.Decision) {
 		for i, op := range decision.Start {
@@ -36,6 +37,7 @@ func TestNeverPassesALimit(t *testing.T) {
 	})
 }
 
+//nodeops:exhaustive
 func TestLeavesNoStartableOperationWaiting(t *testing.T) {
 	eachDecision(t, func(w *world, judged admission.Snapshot, _ admission.Decision) {
 		for _, op := range w.Waiting {
@@ -46,6 +48,7 @@ func TestLeavesNoStartableOperationWaiting(t *testing.T) {
 	})
 }
 
+//nodeops:exhaustive
 func TestNamesALimitThatReallyHolds(t *testing.T) {
 	eachDecision(t, func(w *world, judged admission.Snapshot, decision admission.Decision) {
 		for _, op := range w.Waiting {
@@ -71,6 +74,7 @@ func TestNamesALimitThatReallyHolds(t *testing.T) {
 	})
 }
 
+//nodeops:exhaustive
 func TestNeverDeadlocks(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
@@ -83,6 +87,8 @@ func TestNeverDeadlocks(t *testing.T) {
 }
 
 // Younger operations arrive for ever, faster than any end, and want the same locks and slots.
+//
+//nodeops:exhaustive
 func TestYoungerOperationsStarveNoOlder(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {

@@ -75,6 +75,8 @@ const batchSize = 70
 
 // TestResumesWhatTheReleaseStored restores fixtures side by side, starts the real
 // controller on them, and expects each to end as its story did.
+//
+//nodeops:exhaustive
 func TestResumesWhatTheReleaseStored(t *testing.T) {
 	t.Parallel()
 	recordings, err := readRecordings()

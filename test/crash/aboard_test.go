@@ -13,6 +13,8 @@ import (
 )
 
 // This story is too long to be cancelled at every write, and Member Drain's covers the switchover so.
+//
+//nodeops:exhaustive
 func TestADrainWithAPrimaryAboardIsKilledAtEveryWrite(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {

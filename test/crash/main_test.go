@@ -64,6 +64,7 @@ func TestEveryTableHasAStory(t *testing.T) {
 // cancelStride is how many writes lie between two cancels in the sample.
 const cancelStride = 9
 
+//nodeops:exhaustive
 func TestKilledAtEveryWrite(t *testing.T) {
 	t.Parallel()
 	for table, told := range stories {
@@ -85,6 +86,7 @@ func TestKilledAtEveryWrite(t *testing.T) {
 	}
 }
 
+//nodeops:exhaustive
 func TestCancelledAtEveryWrite(t *testing.T) {
 	t.Parallel()
 	for table, told := range stories {

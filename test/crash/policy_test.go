@@ -14,6 +14,8 @@ import (
 
 // A policy has no table and no end, so it is run until it rests. It keeps no
 // history, which leaves only its status to say what it has done.
+//
+//nodeops:exhaustive
 func TestAPolicyKilledAtEveryWrite(t *testing.T) {
 	t.Parallel()
 	for _, end := range []ending{succeeds, fails} {

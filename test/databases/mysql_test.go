@@ -29,6 +29,8 @@ type realMySQL struct {
 
 // TestRealMySQL tells one story, since servers are slow to start. After each
 // part, every server has every acknowledged write, and no two were ever writable.
+//
+//nodeops:exhaustive
 func TestRealMySQL(t *testing.T) {
 	host, err := mysqld.NewHost(t.Context())
 	if err != nil {

@@ -94,6 +94,8 @@ func TestWhatARollbackCannotUndoIsListedAndAJoinClearsIt(t *testing.T) {
 }
 
 // Not parallel, so that the controller's goroutines are this drain's alone.
+//
+//nodeops:exhaustive
 func TestD16ABlockedDrainIsQuiet(t *testing.T) {
 	s := cluster.Scope(t)
 	op, budget := blockedDrain(s, "")

@@ -91,6 +91,7 @@ func removedTooSoon(t *testing.T) (s *rig.Scope, nodes []string) {
 	return s, nodes
 }
 
+//nodeops:exhaustive
 func TestAControllerRemovedTooSoonIsBroughtBackToFinish(t *testing.T) {
 	s, nodes := removedTooSoon(t)
 
@@ -102,6 +103,7 @@ func TestAControllerRemovedTooSoonIsBroughtBackToFinish(t *testing.T) {
 	nothingRemains(t, s, nodes...)
 }
 
+//nodeops:exhaustive
 func TestTheLastResortFreesEveryFinalizer(t *testing.T) {
 	s, _ := removedTooSoon(t)
 	follow(t, "As a last resort")

@@ -66,6 +66,7 @@ func TestAFleetIsCycledOnTheWebhookProvider(t *testing.T) {
 	f.cycle(m, "webhook", nil)
 }
 
+//nodeops:exhaustive
 func TestAFleetIsCycledOnAWS(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, []string{"workers"})
@@ -75,6 +76,7 @@ func TestAFleetIsCycledOnAWS(t *testing.T) {
 	f.cycle(m, "aws", aws.Env())
 }
 
+//nodeops:exhaustive
 func TestAFleetIsCycledOnClusterAPI(t *testing.T) {
 	t.Parallel()
 	crds, err := clusterapi.CRDs(t.Context())

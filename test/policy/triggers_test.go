@@ -156,6 +156,7 @@ func TestMarks(t *testing.T) {
 	s.rollsOnce(policy, drifted...)
 }
 
+//nodeops:exhaustive
 func TestSchedule(t *testing.T) {
 	s := newScene(t)
 	a, b := s.Node("a"), s.Node("b")

@@ -56,6 +56,7 @@ func footprintOf(s *rig.Scope, controller *rig.Controller) footprint {
 	}
 }
 
+//nodeops:exhaustive
 func TestOperationsThatHaveComeAndGoneLeaveNothingBehind(t *testing.T) {
 	const nodes = 20
 	s, rounds := cluster.Scope(t), 2

@@ -79,6 +79,7 @@ func (b burst) finish() {
 	b.wantEqual("operations", b.size, len(b.Children(b.subject)))
 }
 
+//nodeops:exhaustive
 func TestR1LimitsHoldWhileKilledAtRandom(t *testing.T) {
 	b, random, kills := newBurst(t), rand.New(rand.NewPCG(1, 1)), 0
 	for more := true; more; kills++ {
@@ -92,6 +93,7 @@ func TestR1LimitsHoldWhileKilledAtRandom(t *testing.T) {
 	b.finish()
 }
 
+//nodeops:exhaustive
 func TestLimitsHoldWhileTwoReplicasHandOver(t *testing.T) {
 	lag := newLagger(t)
 	lag.set(200*time.Millisecond, operationWatch, requestWatch, nodeWatch)

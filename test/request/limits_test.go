@@ -177,6 +177,7 @@ func TestAWindowClosesByTheClock(t *testing.T) {
 	sandbox.Consistently(t, rig.Quiet, s.runs())
 }
 
+//nodeops:exhaustive
 func TestAWindowOpensByTheClock(t *testing.T) {
 	if !rig.Full() {
 		t.Skip("waits up to a minute for cron's next one; make test-full runs it")

@@ -16,6 +16,7 @@ import (
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
+//nodeops:exhaustive
 func TestR5StatusStaysSmallAndIsSeldomWritten(t *testing.T) {
 	const finished = 30
 	s, size := cluster.Scope(t), finished

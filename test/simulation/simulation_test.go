@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+//nodeops:exhaustive
 func TestQuickBatch(t *testing.T) {
 	last := uint64(120)
 	if rig.Full() {

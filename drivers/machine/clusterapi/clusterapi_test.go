@@ -119,6 +119,7 @@ func (w world) annotations(r resource, name string) map[string]string {
 	return object.GetAnnotations()
 }
 
+//nodeops:exhaustive
 func TestContract(t *testing.T) {
 	contract.Run(t, contract.Subject{Slow: true, Start: func(t *testing.T, machines int) contract.World {
 		w := start(t, machines)
