@@ -46,7 +46,8 @@ func (f *fuse) RoundTrip(request *http.Request) (*http.Response, error) {
 	resource := path.Base(request.URL.Path)
 	ours := resource == "nodeoperations" || resource == "nodeoperationrequests" || resource == "nodeoperationpolicies" || resource == "databaseclusters"
 	if request.Method == http.MethodGet || request.URL.Query().Has("dryRun") {
-		if ours {
+		// Seeing another scene's node and not its operation, a life would spend its one write on lowering MaintenancePlanned.
+		if ours || (resource == "nodes" && request.URL.Query().Get("labelSelector") == "") {
 			query := request.URL.Query()
 			query.Set("labelSelector", rig.ScopeLabel+"="+f.scope)
 			request.URL.RawQuery = query.Encode()
