@@ -22,7 +22,7 @@ import (
 const (
 	maxNoted    = v1alpha1.MaxDrainNotes
 	maxName     = v1alpha1.MaxNameLength
-	maxUnsurged = 32
+	maxUnsurged = v1alpha1.MaxUnsurged
 )
 
 // stock is the pods that have yet to leave a node.

@@ -32,7 +32,7 @@ const (
 	MaxLeftovers = 32
 	// MaxHistory is how many phases a status lists.
 	MaxHistory = 64
-	// MaxDrainNotes is how many pods, and how many workloads, a drain notes.
+	// MaxDrainNotes is how many pods, workloads or namespaces a drain notes.
 	MaxDrainNotes = 1024
 	// MaxNewestNodes is how many of the newest nodes a launch notes.
 	MaxNewestNodes = 32
@@ -48,4 +48,14 @@ const (
 	MaxTrouble = 5
 	// MaxTroubleLength is the length at which their messages are cut.
 	MaxTroubleLength = 200
+	// MaxUnsurged is how many pods that could not surge a status lists.
+	MaxUnsurged = 32
+	// MaxDriftedNodes is how many drifted nodes a policy's status lists.
+	MaxDriftedNodes = 10
+	// MaxDriftLength is the length at which what is said of them is cut.
+	MaxDriftLength = 200
+	// MaxRolled is how many rolled nodes a policy's status lists.
+	MaxRolled = 32
+	// MaxSightings is how many first sightings of a mark a policy's status keeps.
+	MaxSightings = 64
 )

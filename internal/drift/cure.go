@@ -20,8 +20,6 @@ const (
 	relapseWindow = 6 * time.Hour
 	// maxRolls is how often in a row a node is rolled that relapses each time.
 	maxRolls = 3
-	// maxRolled is the size of the sample.
-	maxRolled = 32
 	// maxChecks bounds the operations that one decision checks, each of which costs a write.
 	maxChecks = 200
 )
@@ -52,7 +50,7 @@ func (p *pass) followUp() {
 	slices.SortFunc(kept, func(a, b v1alpha1.RolledNode) int {
 		return cmp.Or(slices.Index(urgency, a.State)-slices.Index(urgency, b.State), cmp.Compare(b.Rolls, a.Rolls), a.At.Compare(b.At.Time), cmp.Compare(a.UID, b.UID))
 	})
-	p.status.Rolled = kept[:min(len(kept), maxRolled)]
+	p.status.Rolled = kept[:min(len(kept), v1alpha1.MaxRolled)]
 }
 
 // check reports whether the operation will have to be looked at again.

@@ -63,7 +63,7 @@ func TestAMarkThatComesLateIsNotCured(t *testing.T) {
 func TestDriftThatKeepsComingBackStopsAfterThreeRolls(t *testing.T) {
 	for gap, want := range map[time.Duration]int64{time.Hour: maxRolls, relapseWindow + time.Hour: 6} {
 		s := newScene(t, "historyLimit: 0, "+staleTrigger)
-		s.fill(2*maxRolled, "stale")
+		s.fill(2*api.MaxRolled, "stale")
 		for range 6 {
 			if s.decide().Create == nil {
 				break

@@ -196,7 +196,7 @@ func TestALargeFleetHasASmallStatusInAnyOrder(t *testing.T) {
 	slices.Reverse(s.last().Operations)
 	s.equal("checked", maxChecks, len(Decide(s.policy, s.World).Checked))
 	s.equal("status", forwards, Decide(s.policy, s.World).Status)
-	if encoded, _ := json.Marshal(forwards); len(encoded) > 16<<10 || len(forwards.Rolled) != maxRolled || len(forwards.Sightings) != maxSightings {
+	if encoded, _ := json.Marshal(forwards); len(encoded) > 16<<10 || len(forwards.Rolled) != api.MaxRolled || len(forwards.Sightings) != api.MaxSightings {
 		t.Errorf("%d rolled nodes and %d sightings take %d bytes", len(forwards.Rolled), len(forwards.Sightings), len(encoded))
 	}
 }

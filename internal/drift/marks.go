@@ -13,10 +13,6 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 )
 
-// maxSightings is how many first sightings outlive a restart. The others' clocks
-// start again, which can only delay them, and they move up as these are rolled.
-const maxSightings = 64
-
 func (p *pass) examineMarks(f *finding) {
 	for i := range p.spec.Triggers.Marks {
 		mark := &p.spec.Triggers.Marks[i]
@@ -76,11 +72,13 @@ func restoreSightings(saved []v1alpha1.Sighting) Sightings {
 	return sightings
 }
 
+// oldest returns the sightings that outlive a restart. The others' clocks start
+// again, which can only delay them, and they move up as these are rolled.
 func (s Sightings) oldest() (saved []v1alpha1.Sighting) {
 	keys := slices.SortedFunc(maps.Keys(s), func(a, b sighted) int {
 		return cmp.Or(s[a].Compare(s[b]), cmp.Compare(a.node, b.node), cmp.Compare(a.mark, b.mark))
 	})
-	for _, key := range keys[:min(len(keys), maxSightings)] {
+	for _, key := range keys[:min(len(keys), v1alpha1.MaxSightings)] {
 		saved = append(saved, v1alpha1.Sighting{Node: key.node, Mark: key.mark, Since: metav1.NewTime(s[key])})
 	}
 	return saved

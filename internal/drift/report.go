@@ -13,12 +13,6 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/text"
 )
 
-// These caps, which the schema repeats, keep a status small whatever the fleet.
-const (
-	maxSample       = 10
-	maxDetailLength = 200
-)
-
 var stalling = []v1alpha1.Reason{
 	v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonNotCured, v1alpha1.ReasonTriggerFailed, v1alpha1.ReasonOrderBroken,
 	v1alpha1.ReasonRequestHalted, v1alpha1.ReasonRequestFailed, v1alpha1.ReasonRequestRefused,
@@ -37,10 +31,10 @@ func (p *pass) report(says Verdict) {
 		if !f.drifted() {
 			continue
 		}
-		if s.Drifted++; len(s.Nodes) < maxSample {
+		if s.Drifted++; len(s.Nodes) < v1alpha1.MaxDriftedNodes {
 			line := v1alpha1.DriftedNode{Name: v1alpha1.ObjectName(f.Name), Why: f.why()}
 			if idle {
-				line.Deferred = text.Line(p.deferral(f.Node), maxDetailLength)
+				line.Deferred = text.Line(p.deferral(f.Node), v1alpha1.MaxDriftLength)
 			}
 			s.Nodes = append(s.Nodes, line)
 		}
@@ -108,5 +102,5 @@ func (f *finding) why() string {
 			details = append(details, s.detail)
 		}
 	}
-	return text.Line(strings.Join(details, "; "), maxDetailLength)
+	return text.Line(strings.Join(details, "; "), v1alpha1.MaxDriftLength)
 }

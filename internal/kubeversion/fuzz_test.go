@@ -52,3 +52,20 @@ func FuzzSkewIsRefusedWithItsCause(f *testing.F) {
 		}
 	})
 }
+
+// A kubelet that has been upgraded to a release and is still below it would be rolled again and again.
+func FuzzWhatSatisfiesAReleaseIsNotBelowIt(f *testing.F) {
+	for _, reported := range []string{"v1.34.3", "v1.34.2", "v1.34.3-eks-abc", "v1.34.3-rc.1", "v1.34.30", "1.34.3", "junk", ""} {
+		f.Add(reported, uint16(34), uint16(3))
+	}
+	f.Fuzz(func(t *testing.T, reported string, minor, patch uint16) {
+		release, next := fmt.Sprintf("v1.%d.%d", minor, patch), fmt.Sprintf("v1.%d.%d", minor, int(patch)+1)
+		below, satisfies := Below(reported, release), Satisfies(reported, release)
+		if _, unreadable := version.ParseGeneric(reported); below && (satisfies || unreadable != nil) {
+			t.Fatalf("%q is below %s", reported, release)
+		}
+		if (below || satisfies) && !Below(reported, next) {
+			t.Fatalf("%q is not below %s", reported, next)
+		}
+	})
+}

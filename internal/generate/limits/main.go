@@ -24,6 +24,7 @@ const (
 	operation = "NodeOperation."
 	request   = "NodeOperationRequest."
 	drain     = operation + "status.drain."
+	policy    = "NodeOperationPolicy.status."
 	rack      = "DatabaseCluster.status.racks[]."
 )
 
@@ -51,7 +52,7 @@ var limits = []struct {
 	{"MaxHolderLength", "the length at which the name of what holds a blocker is cut", []string{operation + "status.blockers[].by[]"}},
 	{"MaxLeftovers", "how many leftovers a status lists", []string{operation + "status.leftovers"}},
 	{"MaxHistory", "how many phases a status lists", []string{operation + "status.history"}},
-	{"MaxDrainNotes", "how many pods, and how many workloads, a drain notes", []string{drain + "tolerating", drain + "displaced"}},
+	{"MaxDrainNotes", "how many pods, workloads or namespaces a drain notes", []string{drain + "tolerating", drain + "displaced", drain + "surgingIn"}},
 	{"MaxNewestNodes", "how many of the newest nodes a launch notes", []string{operation + "status.machine.newestNodes"}},
 	{"MaxGroups", "how many groups a request's status lists", []string{request + "status.groups"}},
 	{"MaxGroupNameLength", "the length at which a group's name is cut", []string{request + "status.groups[].name"}},
@@ -59,6 +60,11 @@ var limits = []struct {
 	{"MaxGroupVersionLength", "the length at which a group's version is cut", []string{request + "status.groups[].versions[]"}},
 	{"MaxTrouble", "how many troubled operations a request's status lists", []string{request + "status.trouble"}},
 	{"MaxTroubleLength", "the length at which their messages are cut", []string{request + "status.trouble[].message"}},
+	{"MaxUnsurged", "how many pods that could not surge a status lists", []string{drain + "unsurged"}},
+	{"MaxDriftedNodes", "how many drifted nodes a policy's status lists", []string{policy + "nodes"}},
+	{"MaxDriftLength", "the length at which what is said of them is cut", []string{policy + "nodes[].why", policy + "nodes[].deferred"}},
+	{"MaxRolled", "how many rolled nodes a policy's status lists", []string{policy + "rolled"}},
+	{"MaxSightings", "how many first sightings of a mark a policy's status keeps", []string{policy + "sightings"}},
 }
 
 func main() {
