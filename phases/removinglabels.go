@@ -13,6 +13,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/freshness"
 )
 
 func removesLabels(_ context.Context, op *Operation) bool {
@@ -53,6 +54,9 @@ func (h *handlers) restoreLabels(ctx context.Context, op *Operation) undone {
 	if err != nil {
 		return stillThere("Node", string(op.Target.Name), "its pods may lack the labels in removeLabels: %v", err)
 	}
+	if op.Drain.RollbackFrom == "" {
+		return op.beginPodRollback(pods)
+	}
 	var result undone
 	for _, pod := range pods {
 		restore := h.restorePod
@@ -72,10 +76,25 @@ func (h *handlers) restorePod(ctx context.Context, op *Operation, pod *corev1.Po
 	return h.editPod(ctx, pod, func(pod *corev1.Pod) bool { return drain.RestoreLabels(pod, op.UID) })
 }
 
+// beginPodRollback notes where the pods stand, so that none is written to again each time the rollback is repeated.
+func (op *Operation) beginPodRollback(pods []*corev1.Pod) undone {
+	op.Drain.RollbackFrom = "1"
+	for _, pod := range pods {
+		if freshness.Newer(pod.ResourceVersion, op.Drain.RollbackFrom) {
+			op.Drain.RollbackFrom = pod.ResourceVersion
+		}
+	}
+	return undone{unsaved: true}
+}
+
+func (op *Operation) openToLatePatch(pod *corev1.Pod) bool {
+	return op.Cause != nil && !freshness.Newer(pod.ResourceVersion, op.Drain.RollbackFrom)
+}
+
 // mayLoseLabels reports whether a patch that takes the pod's labels may still be on its way.
 func (h *handlers) mayLoseLabels(op *Operation, pod *corev1.Pod) bool {
 	policy, err := h.policy(op)
-	if err != nil || op.Cause == nil || !slices.ContainsFunc(op.drainSpec().RemoveLabels, func(key v1alpha1.LabelKey) bool {
+	if err != nil || !op.openToLatePatch(pod) || !slices.ContainsFunc(op.drainSpec().RemoveLabels, func(key v1alpha1.LabelKey) bool {
 		return metav1.HasLabel(pod.ObjectMeta, string(key))
 	}) {
 		return false

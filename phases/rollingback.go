@@ -50,10 +50,10 @@ func rollBack(steps []undoStep) handler {
 				stepCtx, cancel := context.WithTimeout(ctx, undoTimeout)
 				left.add(step(stepCtx, op))
 				cancel()
+				if left.unsaved {
+					return fsm.Checkpoint(), nil
+				}
 			}
-		}
-		if left.unsaved {
-			return fsm.Checkpoint(), nil
 		}
 		if len(left.pending) > 0 && !fsm.Overdue(ctx) {
 			first := left.pending[0]

@@ -25,6 +25,13 @@ func (h *handlers) undoSurges(ctx context.Context, op *Operation) (left undone) 
 	if op.Drain == nil || len(op.Drain.SurgingIn) == 0 {
 		return left
 	}
+	if op.Cause != nil && op.Drain.RollbackFrom == "" {
+		pods, err := h.Pods.Fresh(ctx, string(op.Target.Name))
+		if err != nil {
+			return stillThere("Node", string(op.Target.Name), "may have pods that are out of their ReplicaSets: %v", err)
+		}
+		return op.beginPodRollback(pods)
+	}
 	for _, namespace := range op.Drain.SurgingIn {
 		inNamespace := h.putBackAll(ctx, op, string(namespace))
 		if len(inNamespace.pending) == 0 {
@@ -85,7 +92,7 @@ func (h *handlers) putBackAll(ctx context.Context, op *Operation, namespace stri
 // maySurge reports, in a rollback, whether a patch that takes the pod out of its ReplicaSet may still be on its way.
 func (h *handlers) maySurge(op *Operation, pod *corev1.Pod) bool {
 	policy, err := h.policy(op)
-	if err != nil || op.Cause == nil || metav1.GetControllerOfNoCopy(pod) == nil || metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.SurgeAnnotation) {
+	if err != nil || !op.openToLatePatch(pod) || metav1.GetControllerOfNoCopy(pod) == nil || metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.SurgeAnnotation) {
 		return false
 	}
 	return slices.ContainsFunc(policy.Leaving([]*corev1.Pod{pod}, op.Now), func(v drain.Verdict) bool { return v.Surge })

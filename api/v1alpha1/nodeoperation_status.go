@@ -293,6 +293,11 @@ type DrainRecord struct {
 	// labelsRestored is set once a rollback has put removeLabels back.
 	// +optional
 	LabelsRestored bool `json:"labelsRestored,omitempty"`
+	// rollbackFrom is the newest resource version among the node's pods when a rollback
+	// began. No patch that was sent before can land on a pod that has changed since.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	RollbackFrom string `json:"rollbackFrom,omitempty"`
 	// tolerating are the pods that no cordon keeps away, and that get their one eviction.
 	// +optional
 	// +listType=atomic
