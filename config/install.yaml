@@ -4175,6 +4175,12 @@ spec:
                     maxItems: 10
                     type: array
                     x-kubernetes-list-type: atomic
+                  rollbackFrom:
+                    description: |-
+                      rollbackFrom is the newest resource version among the node's pods when a rollback
+                      began. No patch that was sent before can land on a pod that has changed since.
+                    maxLength: 64
+                    type: string
                   surgingIn:
                     description: surgingIn are the namespaces in which a surge may
                       have changed pods. Each is saved before the first change.

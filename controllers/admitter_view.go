@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/admission"
 	"github.com/nodeops-dev/nodeops/internal/fleet"
 	"github.com/nodeops-dev/nodeops/internal/freshness"
@@ -154,7 +155,7 @@ func (a *admitter) lookAtRequests(ctx context.Context, v *view, children map[typ
 		latest := fleet.Latest(children[request.UID])
 		limits := fleet.Limits(request, latest, allNodes)
 		closed, windows := fleet.Gate(request, latest, a.clock.Now())
-		limits.Closed, v.changesAt = closed, earlier(v.changesAt, windows.Changes())
+		limits.Closed, v.changesAt = closed, fsm.Earliest(v.changesAt, windows.Changes())
 		v.Requests[request.Name], v.requests[request.Name], known[request.UID] = limits, request, true
 	}
 	return known, nil

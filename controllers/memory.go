@@ -8,6 +8,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/freshness"
 )
 
@@ -82,18 +83,10 @@ func (m *memory[T]) requeue(now, wakeAt time.Time, failed bool) ctrl.Result {
 		m.failures = 0
 	} else {
 		m.failures = min(m.failures+1, 16)
-		wakeAt = earlier(wakeAt, now.Add(min(firstBackoff<<(m.failures-1), maxBackoff)))
+		wakeAt = fsm.Earliest(wakeAt, now.Add(min(firstBackoff<<(m.failures-1), maxBackoff)))
 	}
 	if wakeAt.IsZero() {
 		return ctrl.Result{}
 	}
 	return ctrl.Result{RequeueAfter: max(wakeAt.Sub(now), soon)}
-}
-
-// earlier treats the zero time as never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/metrics"
 	"github.com/nodeops-dev/nodeops/phases"
 )
@@ -87,7 +88,7 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 		step := moves[len(moves)-1]
 		wakeAt := step.WakeAt
 		if due, needed := saveDue(op, step, m.savedAt); needed && r.clock.Now().Before(due) {
-			wakeAt = earlier(wakeAt, due)
+			wakeAt = fsm.Earliest(wakeAt, due)
 		} else if needed {
 			if err := r.save(ctx, m, moves); apierrors.IsInvalid(err) && faults == nil {
 				// The same notes would be refused for ever, in silence. Dropping them is as safe as a crash.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/drift"
 )
 
@@ -101,7 +102,7 @@ func (r *policyReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 		order.Settle(policy, err == nil && decision.Settled)
 		// One policy's trouble backs off that policy alone.
 		if again := m.requeue(r.clock.Now(), decision.WakeAt, err != nil).RequeueAfter; again > 0 {
-			wakeAt = earlier(wakeAt, r.clock.Now().Add(again))
+			wakeAt = fsm.Earliest(wakeAt, r.clock.Now().Add(again))
 		}
 	}
 	if wakeAt.IsZero() {
@@ -154,9 +155,12 @@ func (r *policyReconciler) tend(ctx context.Context, m *policyMemory, policy *v1
 		}
 	}
 	if world.Refusal != nil {
-		decision.WakeAt = earlier(decision.WakeAt, m.refused.until)
+		decision.WakeAt = fsm.Earliest(decision.WakeAt, m.refused.until)
 	}
 	m.sightings = decision.Sightings
+	if r.machines.hurry(decision.AskAgain) {
+		decision.WakeAt = world.Now
+	}
 	if !equality.Semantic.DeepEqual(&policy.Status, &decision.Status) {
 		next := policy.DeepCopy()
 		next.Status = decision.Status

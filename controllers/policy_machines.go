@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/drift"
 )
 
@@ -59,7 +60,7 @@ func (p *machinePoll) poll(ctx context.Context, intervals map[string]time.Durati
 		p.ask(ctx, id)
 	}
 	for id := range intervals {
-		again = earlier(again, slices.MaxFunc([]time.Time{dueAt(id), p.nextCall, began}, time.Time.Compare))
+		again = fsm.Earliest(again, slices.MaxFunc([]time.Time{dueAt(id), p.nextCall, began}, time.Time.Compare))
 	}
 	return again
 }
@@ -103,6 +104,17 @@ func (p *machinePoll) ask(ctx context.Context, id string) {
 		}
 	}
 	p.answers[id] = answer
+}
+
+// hurry has machines asked about ahead of their interval, and reports whether that is news.
+func (p *machinePoll) hurry(ids []string) (news bool) {
+	for _, id := range ids {
+		if answer, asked := p.answers[id]; asked && !answer.Doubted {
+			answer.Doubted, news = true, true
+			p.answers[id] = answer
+		}
+	}
+	return news
 }
 
 // doubt has a pool's other machines asked about at once: a template changes for them all.

@@ -21,9 +21,6 @@ import (
 
 var errPolicyChanged = errors.New("the policy has changed since it was read")
 
-// nodePage bounds how many untrimmed nodes are in memory at once.
-const nodePage = 250
-
 // policySurvey is what one pass has read for all policies.
 type policySurvey struct {
 	common   drift.World
@@ -175,7 +172,7 @@ func (r *policyReconciler) storedNodes(ctx context.Context, policy *v1alpha1.Nod
 	}
 	for next := ""; ; {
 		var list corev1.NodeList
-		if err := r.live.List(ctx, &list, client.MatchingLabelsSelector{Selector: selector}, client.Limit(nodePage), client.Continue(next)); err != nil {
+		if err := r.live.List(ctx, &list, client.MatchingLabelsSelector{Selector: selector}, client.Limit(pageSize), client.Continue(next)); err != nil {
 			return nil, fmt.Errorf("list nodes: %w", err)
 		}
 		for i := range list.Items {

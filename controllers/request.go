@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/fleet"
 	"github.com/nodeops-dev/nodeops/internal/index"
 	"github.com/nodeops-dev/nodeops/phases/request"
@@ -72,7 +73,7 @@ func (r *requestReconciler) advance(ctx context.Context, m *requestMemory, objec
 		switch {
 		case equality.Semantic.DeepEqual(&object.Status, &next.Status):
 		case !step.Again && object.Status.ObservedGeneration == object.Generation && r.clock.Now().Before(due):
-			wakeAt = earlier(wakeAt, due)
+			wakeAt = fsm.Earliest(wakeAt, due)
 		default:
 			err := r.live.Status().Update(ctx, next)
 			if m.note(next, err); err != nil {

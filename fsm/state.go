@@ -94,3 +94,13 @@ func (r Row[P, S]) setClocks(s *State[P], controls Controls[P]) {
 }
 
 func ceilSecond(t time.Time) time.Time { return t.Add(time.Second - 1).Truncate(time.Second) }
+
+// Earliest returns the first of the times to come. As in WakeAt, the zero time means never.
+func Earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if first.IsZero() || (!t.IsZero() && t.Before(first)) {
+			first = t
+		}
+	}
+	return first
+}

@@ -160,10 +160,6 @@ func (s *step[P, S]) skips(ctx context.Context, phase P) bool {
 	return applies != nil && !applies(ctx, s.subject)
 }
 
-func (s *step[P, S]) wakeBy(t time.Time) {
-	if !t.IsZero() && (s.WakeAt.IsZero() || t.Before(s.WakeAt)) {
-		s.WakeAt = t
-	}
-}
+func (s *step[P, S]) wakeBy(t time.Time) { s.WakeAt = Earliest(s.WakeAt, t) }
 
 func (s *step[P, S]) stamp() time.Time { return s.clock.Now().Truncate(time.Second) }

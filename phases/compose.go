@@ -51,8 +51,8 @@ func (h *handlers) compose(p plan) (*Table, error) {
 		Phase: v1alpha1.PhaseValidating, Run: p.validate, Timeout: brief, Requeue: poll, Pausable: true,
 		// A member's Upgrade that is up to date already releases a hold on its way out.
 		Harmless: !p.onMember,
-		Doc: "Pins the target's identity, and refuses what cannot work.",
-		On:  p.shortcuts,
+		Doc:      "Pins the target's identity, and refuses what cannot work.",
+		On:       p.shortcuts,
 	},
 		h.hookRow(v1alpha1.PhasePreStartHooks, v1alpha1.BeforeStart),
 	}, p.phases, []row{{Phase: v1alpha1.PhaseSucceeded, Final: true, Enter: p.finish}})

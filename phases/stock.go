@@ -139,8 +139,8 @@ func addOnce[T comparable](list *[]T, item T) bool {
 }
 
 func (s *stock) wakeBy(op *Operation, t time.Time) {
-	if t.After(op.Now) && (s.wakeAt.IsZero() || t.Before(s.wakeAt)) {
-		s.wakeAt = t
+	if t.After(op.Now) {
+		s.wakeAt = fsm.Earliest(s.wakeAt, t)
 	}
 }
 

@@ -20,6 +20,8 @@ const (
 	relapseWindow = 6 * time.Hour
 	// maxRolls is how often in a row a node is rolled that relapses each time.
 	maxRolls = 3
+	// roomForNewest is how much of a full sample goes to the nodes that were rolled last.
+	roomForNewest = 8
 	// maxChecks bounds the operations that one decision checks, each of which costs a write.
 	maxChecks = 200
 )
@@ -47,9 +49,18 @@ func (p *pass) followUp() {
 	}
 	// The oldest stay, or in a large fleet each would be displaced before it could relapse.
 	urgency := []v1alpha1.CureState{v1alpha1.NotCured, v1alpha1.Relapsed, v1alpha1.Cured}
+	byUrgency := func(a, b v1alpha1.RolledNode) int {
+		return cmp.Or(slices.Index(urgency, a.State)-slices.Index(urgency, b.State), cmp.Compare(b.Rolls, a.Rolls))
+	}
 	slices.SortFunc(kept, func(a, b v1alpha1.RolledNode) int {
-		return cmp.Or(slices.Index(urgency, a.State)-slices.Index(urgency, b.State), cmp.Compare(b.Rolls, a.Rolls), a.At.Compare(b.At.Time), cmp.Compare(a.UID, b.UID))
+		return cmp.Or(byUrgency(a, b), a.At.Compare(b.At.Time), cmp.Compare(a.UID, b.UID))
 	})
+	// But some room goes to the newest, or a node that is rolled again and again by itself would never get in.
+	if len(kept) > v1alpha1.MaxRolled {
+		slices.SortStableFunc(kept[v1alpha1.MaxRolled-roomForNewest:], func(a, b v1alpha1.RolledNode) int {
+			return cmp.Or(byUrgency(a, b), b.At.Compare(a.At.Time))
+		})
+	}
 	p.status.Rolled = kept[:min(len(kept), v1alpha1.MaxRolled)]
 }
 
@@ -103,6 +114,9 @@ func (p *pass) cured(f *finding, deadline time.Time) (cured, known bool) {
 	case len(f.complaints()) == 0:
 		return true, true
 	case f.shows(v1alpha1.TriggerOutdatedMachine) && p.Machines[f.Spec.ProviderID].AskedAt.Before(deadline):
+		if p.reached(deadline) {
+			p.decision.AskAgain = append(p.decision.AskAgain, f.Spec.ProviderID)
+		}
 		return false, false
 	}
 	return false, p.reached(deadline)

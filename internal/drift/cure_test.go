@@ -81,6 +81,21 @@ func TestDriftThatKeepsComingBackStopsAfterThreeRolls(t *testing.T) {
 	}
 }
 
+func TestANodeThatRelapsesIsCaughtThoughTheSampleIsFull(t *testing.T) {
+	s := newScene(t, "historyLimit: 0, "+staleTrigger)
+	s.fill(api.MaxRolled, "stale")
+	s.says(api.ReasonRolling)
+	s.finish()
+	s.says(api.ReasonNoDrift)
+	s.wait(time.Minute)
+	s.creates(api.ObjectName(s.node("bad", "stale").Name))
+	replacement := s.finish()[0]
+	s.says(api.ReasonNoDrift)
+	s.wait(time.Minute)
+	replacement.Labels["stale"] = "yes"
+	s.says(api.ReasonNotCured, "bad+")
+}
+
 func TestGrowingOldAgainIsNoRelapse(t *testing.T) {
 	s := newScene(t, "triggers: {maxAge: 1h}")
 	name := api.ObjectName(s.node("a").Name)
@@ -102,7 +117,7 @@ func TestAnOldAnswerOfTheProviderCondemnsNoOperation(t *testing.T) {
 	s.finish()
 	s.Machines["a+"] = Machine{Outdated: true, AskedAt: s.Now}
 	s.wait(defaultCurePeriod)
-	s.says(api.ReasonAwaitingCure)
+	s.equal("asked again", []string{"a+"}, s.says(api.ReasonAwaitingCure).AskAgain)
 	s.Machines["a+"] = Machine{Outdated: true, AskedAt: s.Now}
 	s.says(api.ReasonNotCured)
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/nodes"
 	"github.com/nodeops-dev/nodeops/internal/text"
@@ -52,7 +53,8 @@ func Decide(policy *v1alpha1.NodeOperationPolicy, world World) Decision {
 	p.examineSchedule()
 	p.followUp()
 	notCured := p.notCured()
-	p.steer(p.spec.Suspend || p.spec.DryRun || notCured.Reason != "")
+	// While a trigger cannot be read, no node can be withdrawn and no cure checked, so the roll must wait.
+	p.steer(p.spec.Suspend || p.spec.DryRun || notCured.Reason != "" || p.failure.Reason != "")
 	p.prune()
 
 	says := cmp.Or(p.halted(), notCured, p.failure, p.blocker(), p.brokenOrder(), p.running(), p.observing())
@@ -200,14 +202,6 @@ func (p *pass) reached(t time.Time) bool {
 
 func (p *pass) wake(t time.Time) {
 	if t.After(p.Now) {
-		p.decision.WakeAt = earlier(p.decision.WakeAt, t)
+		p.decision.WakeAt = fsm.Earliest(p.decision.WakeAt, t)
 	}
-}
-
-// earlier treats the zero time as never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
 }

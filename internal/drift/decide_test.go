@@ -53,6 +53,7 @@ func TestOnlyNodesThatSurelyNeedNothingAreWithdrawn(t *testing.T) {
 	s.Machines["still"] = Machine{Err: errors.New("throttled")}
 	d := s.says(api.ReasonTriggerFailed, "node still: throttled")
 	s.equal("withdrawn while blind", 0, len(d.Withdraw))
+	s.equal("paused while blind", s.last().NodeOperationRequest, d.Pause)
 	s.equal("Drifted", metav1.ConditionUnknown, meta.FindStatusCondition(d.Status.Conditions, api.ConditionDrifted).Status)
 }
 
@@ -210,4 +211,12 @@ func BenchmarkAQuietPassOver5000Nodes(b *testing.B) {
 	for b.Loop() {
 		s.says(api.ReasonNoDrift)
 	}
+}
+
+func TestOurOwnConditionsTriggerNothing(t *testing.T) {
+	s := newScene(t, "triggers: {marks: [{condition: MaintenancePlanned}]}")
+	marks.Raise(s.node("ours"), s.Now, "", corev1.NodeMaintenancePlanned)
+	theirs := s.node("theirs")
+	theirs.Status.Conditions = append(theirs.Status.Conditions, corev1.NodeCondition{Type: corev1.NodeMaintenancePlanned, Status: corev1.ConditionTrue})
+	s.creates("theirs")
 }

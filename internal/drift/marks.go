@@ -38,7 +38,9 @@ func (p *pass) examineMarks(f *finding) {
 func carries(node *corev1.Node, mark *v1alpha1.MarkTrigger) (since time.Time, carried bool) {
 	if mark.Condition != "" {
 		for _, condition := range node.Status.Conditions {
-			if string(condition.Type) == string(mark.Condition) && string(condition.Status) == ptr.Deref(mark.Value, string(corev1.ConditionTrue)) {
+			// Our own would have every queued operation, even next week's, roll its node now.
+			ours := condition.Reason == v1alpha1.NodeConditionReason
+			if !ours && string(condition.Type) == string(mark.Condition) && string(condition.Status) == ptr.Deref(mark.Value, string(corev1.ConditionTrue)) {
 				return condition.LastTransitionTime.Time, true
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
 )
 
 // examineSchedule marks the nodes that were there when the schedule fell due.
@@ -29,7 +30,7 @@ func (p *pass) examineSchedule() {
 	owed := p.owedBySchedule()
 	for _, f := range p.findings {
 		// Creation times are in whole seconds, so a node of that very second may be the later.
-		if due := earlier(p.due, owed[f.Name]); f.CreationTimestamp.Time.Before(p.due) || f.CreationTimestamp.Time.Before(due) {
+		if due := fsm.Earliest(p.due, owed[f.Name]); f.CreationTimestamp.Time.Before(p.due) || f.CreationTimestamp.Time.Before(due) {
 			f.add(v1alpha1.TriggerSchedule, "the schedule was due at %s", stamp(due))
 		}
 	}

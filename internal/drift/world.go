@@ -89,6 +89,8 @@ type Decision struct {
 	Withdraw []*v1alpha1.NodeOperation
 	// Checked are the operations whose effect is now known.
 	Checked []Check
+	// AskAgain are machines whose verdict waits for a newer answer from the provider.
+	AskAgain []string
 	// Spent are requests whose operations have nothing more to tell, and Prune those of them that are past the history's limit.
 	Spent, Prune []*v1alpha1.NodeOperationRequest
 

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodeops-dev/nodeops/fsm"
 )
 
 // maxTopics bounds the queue, and keeps the journal within a ConfigMap's megabyte.
@@ -124,7 +126,7 @@ func (d *desk) next(now time.Time) (_ *letter, later time.Time) {
 	firstUrgent := false
 	for uid, t := range d.topics {
 		events, due := t.owed(d.pleas[uid], now)
-		later = earlier(later, due)
+		later = fsm.Earliest(later, due)
 		urgent := slices.ContainsFunc(events, func(e Event) bool { return e.needsPerson(t.status) })
 		if len(events) > 0 && (first == nil || (urgent && !firstUrgent) || (urgent == firstUrgent && t.place < first.place)) {
 			first, event, firstUrgent = t, events[0], urgent

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
 )
 
 const (
@@ -126,7 +127,7 @@ func (n *Notifier) serve(ctx context.Context, d *desk, j journal) {
 			return j.save(ctx, entries)
 		}); err != nil {
 			log.FromContext(ctx).Error(err, "a restart now would repeat notifications")
-			later = earlier(later, time.Now().Add(maxBackoff))
+			later = fsm.Earliest(later, time.Now().Add(maxBackoff))
 		}
 		switch {
 		case l != nil:

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/fsm"
 )
 
 const (
@@ -82,7 +83,7 @@ func (t *topic) owed(all pleas, now time.Time) (events []Event, later time.Time)
 	}
 	for _, event := range []Event{ApprovalNeeded, Stuck} {
 		if due := t.digestDue(event, all); due.After(now) {
-			later = earlier(later, due)
+			later = fsm.Earliest(later, due)
 		} else if !due.IsZero() {
 			events = append(events, event)
 		}
@@ -98,7 +99,7 @@ func (t *topic) digestDue(event Event, all pleas) (due time.Time) {
 			continue
 		}
 		if _, covered := slices.BinarySearch(last.Keys, p.key); !covered {
-			due = earlier(due, p.at)
+			due = fsm.Earliest(due, p.at)
 		}
 	}
 	if due.IsZero() {
@@ -157,12 +158,4 @@ func (t *topic) concluded() bool { return t.status.Phase.Finished() && t.told.Fi
 // mayReopen reports whether a retry could bring more news for the same thread.
 func (t *topic) mayReopen() bool {
 	return t.subject.isRequest() && t.status.Phase == v1alpha1.PhaseFailed && !t.deleted
-}
-
-// earlier treats the zero time as never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
 }

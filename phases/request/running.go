@@ -33,7 +33,7 @@ func (h *handlers) tending(judge verdict) fsm.Handler[*Request] {
 			return fsm.Outcome{}, err
 		}
 		closed, windows := fleet.Gate(r.Object, r.Children, r.Now)
-		wakeAt := earliest(windows.Changes(), windows.Opens, r.nextStuck())
+		wakeAt := fsm.Earliest(windows.Changes(), windows.Opens, r.nextStuck())
 		if !windows.Opens.IsZero() {
 			r.NextWindow = &metav1.Time{Time: windows.Opens}
 		}
@@ -145,19 +145,10 @@ func (h *handlers) awaitRetry(ctx context.Context, r *Request) (fsm.Outcome, err
 func (r *Request) nextStuck() (next time.Time) {
 	for _, child := range r.Children {
 		if at := child.Status.StuckAt; at != nil && at.After(r.Now) {
-			next = earliest(next, at.Time)
+			next = fsm.Earliest(next, at.Time)
 		}
 	}
 	return next
-}
-
-func earliest(times ...time.Time) (first time.Time) {
-	for _, t := range times {
-		if first.IsZero() || (!t.IsZero() && t.Before(first)) {
-			first = t
-		}
-	}
-	return first
 }
 
 // counts words the summary, leaving out what is zero.
