@@ -109,7 +109,8 @@ func (a *admitter) watch(manager ctrl.Manager) error {
 	}}
 	return ctrl.NewControllerManagedBy(manager).Named("admitter").WithOptions(controllerOptions(1)).
 		Watches(&v1alpha1.NodeOperation{}, pass, builder.WithPredicates(firstAttempts, updates(func(was, is *v1alpha1.NodeOperation) bool {
-			return was.Status.Phase.Finished() != is.Status.Phase.Finished() || wantsToStart(was) != wantsToStart(is) ||
+			// After an expired watch, a namesake comes as an update.
+			return was.UID != is.UID || was.Status.Phase.Finished() != is.Status.Phase.Finished() || wantsToStart(was) != wantsToStart(is) ||
 				(was.Request() == nil) != (is.Request() == nil) || was.Status.WantedLock != is.Status.WantedLock
 		}))).
 		Watches(&v1alpha1.NodeOperationRequest{}, pass, changed(requestMoved)).
