@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 
 //nodeops:exhaustive
 func TestQuickBatch(t *testing.T) {
-	last := uint64(120)
+	last := uint64(200)
 	if rig.Full() {
 		last = 800
 	}

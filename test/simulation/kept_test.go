@@ -1,0 +1,31 @@
+package simulation_test
+
+import (
+	"testing"
+
+	"github.com/nodeops-dev/nodeops/internal/simulation"
+)
+
+// kept are the seeds that have found a bug, and what each found. A later change
+// to the controllers can lead a seed past its bug, so they stand in for no batch.
+var kept = map[uint64]string{
+	6:    "a queued operation slept through its node's end during a freeze",
+	13:   "a leader that woke past its lease fenced a database server",
+	22:   "a surged pod ran on under a namesake of its node, out of its ReplicaSet",
+	124:  "an operation that was created after its request's end stayed queued",
+	418:  "a rollback and MaintenancePlanned undid each other's writes without end",
+	576:  "a cordon landed after the rollback, and stayed",
+	614:  "a steering taint landed after its request's end, and stayed",
+	854:  "a surge's patch landed after the rollback, and orphaned a pod",
+	922:  "a drain evicted a member that HandingOver had not seen",
+	1533: "a patch landed after the rollback, and left a pod without its labels",
+	2304: "the admitter took an operation's namesake for the old one, and never started it",
+}
+
+func TestKeptSeeds(t *testing.T) {
+	for seed, bug := range kept {
+		if broken := simulation.Run(t, seed, nil).Broken; broken != nil {
+			t.Errorf("make simulate SEED=%d: %v\nIt once found that %s.", seed, broken, bug)
+		}
+	}
+}
