@@ -17,7 +17,7 @@ const (
 // calm lets everything come to its end. What cannot start without a person must
 // say so truthfully, and is then retried or cancelled.
 func (r *run) calm() {
-	r.calmSince = time.Now().Add(aftermath)
+	r.calmSince = time.Now().Add(aftermath + r.setBack)
 	r.awaitStandstill()
 	r.checkWaitsAreReal()
 	r.checkPolicyRests()

@@ -239,7 +239,7 @@ func (r *run) strikeProcess(f fault, p *process) {
 	case clockJumps:
 		jump := pick(r, -r.seconds(1, 90), r.seconds(1, 90), r.seconds(600, 7200))
 		r.inject(f, "%s, by %s", p, jump)
-		p.skew += jump
+		p.skew, r.setBack = p.skew+jump, r.setBack+max(-jump, 0)
 	default:
 		s, d := pick(r, p.streams...), r.seconds(1, 40)
 		if busy := slices.IndexFunc(p.streams, func(s *stream) bool { return s.Kind == r.lastWritten }); busy >= 0 && r.chance(0.5) {

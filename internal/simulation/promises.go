@@ -31,6 +31,9 @@ const (
 type facts struct {
 	// calmSince is when the last effects of the storm are over. It is zero until the faults stop.
 	calmSince time.Time
+	// setBack sums the clocks' jumps into the past. A real process paces itself by
+	// a monotonic clock, but a simulated one has none, and so is that much later.
+	setBack   time.Duration
 	changedAt time.Time
 	outages   map[world.Service]time.Time
 	// lastWritten is the kind of the last change.
