@@ -31,6 +31,8 @@ type admitter struct {
 	surveyor surveyor
 	// grants is nil until the ledger has been read, and after a write to it has failed.
 	grants grants
+	// withdrawn is set while the ledger lists a grant that a pause has forfeited.
+	withdrawn bool
 	// released are granted operations that we have taken out of the queue, though the cache may not say so yet.
 	released map[types.UID]bool
 	// newerNodes are the targets of operations that have ended, until the cache has seen them as they were left.

@@ -55,7 +55,21 @@ func (a *admitter) reviewGrants(ctx context.Context, cached map[types.UID]*v1alp
 		delete(a.grants, uid)
 		delete(a.released, uid)
 	}
-	return nil
+	return a.saveWithdrawals(ctx)
+}
+
+// saveWithdrawals keeps the next leader from honouring a grant that was taken back
+// during a pause. It would start the operation whatever had come to stand in its way.
+func (a *admitter) saveWithdrawals(ctx context.Context) error {
+	if !a.withdrawn {
+		return nil
+	}
+	err := a.ledger.write(ctx, a.grants)
+	if a.withdrawn = false; err != nil {
+		// The ledger is read again, and the grant is then taken back again.
+		a.grants = nil
+	}
+	return err
 }
 
 // stands frees a slot only when the cache shows the operation's end, so that a
@@ -76,6 +90,7 @@ func (a *admitter) stands(ctx context.Context, grant *admission.Operation, cache
 	if err := a.live.Get(ctx, client.ObjectKey{Name: grant.Name}, op); client.IgnoreNotFound(err) != nil {
 		return false, fmt.Errorf("get operation %s: %w", grant.Name, err)
 	}
+	a.withdrawn = a.withdrawn || (op.UID == grant.UID && !op.Spec.Queued && pausedBeforeStart(op))
 	// One that has not begun is judged afresh later: by then its window may have closed.
 	return op.UID == grant.UID && (op.Status.Phase.Started() || (!op.Spec.Queued && !op.Spec.Paused)), nil
 }

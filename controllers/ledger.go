@@ -50,25 +50,46 @@ func (l *ledger) load(ctx context.Context) (grants, error) {
 }
 
 func (l *ledger) store(ctx context.Context, all grants) error {
-	stored := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: l.namespace, Name: ledgerName, ResourceVersion: l.version},
-		Data:       make(map[string]string, len(all)),
+	data, err := encodeGrants(all)
+	if err != nil {
+		return err
 	}
-	news := false
-	for uid, grant := range all {
-		encoded, err := json.Marshal(grant)
-		if err != nil {
-			return err
+	read := l.read
+	l.read = nil
+	for uid, encoded := range data {
+		if read[uid] != encoded {
+			return l.save(ctx, data)
 		}
-		stored.Data[string(uid)] = string(encoded)
-		news = news || l.read[string(uid)] != string(encoded)
 	}
 	// The last leader saved these very grants, and died before it could use them.
 	// Saving them again first, a controller in a crash loop might never get further.
-	if l.read = nil; !news {
-		return nil
+	return nil
+}
+
+func encodeGrants(all grants) (map[string]string, error) {
+	data := make(map[string]string, len(all))
+	for uid, grant := range all {
+		encoded, err := json.Marshal(grant)
+		if err != nil {
+			return nil, err
+		}
+		data[string(uid)] = string(encoded)
 	}
-	var err error
+	return data, nil
+}
+
+// write is store, even if no grant is new.
+func (l *ledger) write(ctx context.Context, all grants) error {
+	data, err := encodeGrants(all)
+	if err != nil {
+		return err
+	}
+	l.read = nil
+	return l.save(ctx, data)
+}
+
+func (l *ledger) save(ctx context.Context, data map[string]string) (err error) {
+	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: l.namespace, Name: ledgerName, ResourceVersion: l.version}, Data: data}
 	if l.version == "" {
 		err = l.live.Create(ctx, stored)
 	} else {

@@ -20,6 +20,7 @@ var kept = map[uint64]string{
 	922:  "a drain evicted a member that HandingOver had not seen",
 	1533: "a patch landed after the rollback, and left a pod without its labels",
 	2304: "the admitter took an operation's namesake for the old one, and never started it",
+	4023: "a new leader honoured a grant that a pause had forfeited",
 }
 
 func TestKeptSeeds(t *testing.T) {
