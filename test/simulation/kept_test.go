@@ -11,7 +11,6 @@ import (
 var kept = map[uint64]string{
 	6:    "a queued operation slept through its node's end during a freeze",
 	13:   "a leader that woke past its lease fenced a database server",
-	22:   "a surged pod ran on under a namesake of its node, out of its ReplicaSet",
 	124:  "an operation that was created after its request's end stayed queued",
 	418:  "a rollback and MaintenancePlanned undid each other's writes without end",
 	576:  "a cordon landed after the rollback, and stayed",
@@ -19,6 +18,7 @@ var kept = map[uint64]string{
 	854:  "a surge's patch landed after the rollback, and orphaned a pod",
 	922:  "a drain evicted a member that HandingOver had not seen",
 	1533: "a patch landed after the rollback, and left a pod without its labels",
+	1954: "a pod ran on under a namesake of its node, without its labels",
 	2304: "the admitter took an operation's namesake for the old one, and never started it",
 	4023: "a new leader honoured a grant that a pause had forfeited",
 }
