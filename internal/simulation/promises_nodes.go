@@ -140,9 +140,15 @@ func (r *run) checkMemberRemoval(op *v1alpha1.NodeOperation, pod *corev1.Pod) {
 	case r.late():
 	case !slices.Contains(op.Status.Locks, databaseLock):
 		r.broke(limitsHold, "%s removed member %s without the database's lock", op.Name, pod.Name)
-	case pod.Name == r.world.Database.Primary() && apimodel.PodReady(pod) && r.rackSize() > 1 && r.primaryServed(op):
+	case pod.Name == r.world.Database.Primary() && apimodel.PodReady(pod) && r.hasReplicas() && r.primaryServed(op):
 		r.broke(carriesOn, "%s removed %s while it was the primary", op.Name, pod.Name)
 	}
+}
+
+// hasReplicas is false for a database of one member, which has no choice but to stop.
+func (r *run) hasReplicas() bool {
+	set := apimodel.Find[*appsv1.StatefulSet](r.server, world.DatabaseNamespace, world.DatabaseName)
+	return set != nil && *set.Spec.Replicas > 1
 }
 
 // primaryServed reports whether a hand-over was owed. None is for a node that was down when it was looked at.
