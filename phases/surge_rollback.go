@@ -92,7 +92,10 @@ func (h *handlers) putBackAll(ctx context.Context, op *Operation, namespace stri
 // maySurge reports, in a rollback, whether a patch that takes the pod out of its ReplicaSet may still be on its way.
 func (h *handlers) maySurge(op *Operation, pod *corev1.Pod) bool {
 	policy, err := h.policy(op)
-	if err != nil || !op.openToLatePatch(pod) || metav1.GetControllerOfNoCopy(pod) == nil || metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.SurgeAnnotation) {
+	// Our own note has changed the pod, and is still to be taken off.
+	removed, _ := drain.RemovedFrom(pod)
+	open := op.openToLatePatch(pod) || (op.Cause != nil && removed.UID == op.UID)
+	if err != nil || !open || metav1.GetControllerOfNoCopy(pod) == nil || metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.SurgeAnnotation) {
 		return false
 	}
 	return slices.ContainsFunc(policy.Leaving([]*corev1.Pod{pod}, op.Now), func(v drain.Verdict) bool { return v.Surge })

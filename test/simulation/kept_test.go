@@ -21,6 +21,7 @@ var kept = map[uint64]string{
 	1954: "a pod ran on under a namesake of its node, without its labels",
 	2304: "the admitter took an operation's namesake for the old one, and never started it",
 	4023: "a new leader honoured a grant that a pause had forfeited",
+	6922: "the rollback of a surge left its own note on a pod",
 }
 
 func TestKeptSeeds(t *testing.T) {
