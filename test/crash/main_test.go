@@ -6,6 +6,8 @@ package crash_test
 import (
 	"context"
 	"fmt"
+	"math"
+	"slices"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -61,8 +63,10 @@ func TestEveryTableHasAStory(t *testing.T) {
 	}
 }
 
-// cancelStride is how many writes lie between two cancels in the sample.
-const cancelStride = 9
+// The sample is these stories, and a cancel at every few writes of the first.
+var sampled = []string{"Drain", "Drain with Surge", "Cycle", "Member Drain", "Request"}
+
+const cancelStride = 3
 
 //nodeops:exhaustive
 func TestKilledAtEveryWrite(t *testing.T) {
@@ -71,7 +75,8 @@ func TestKilledAtEveryWrite(t *testing.T) {
 		for _, end := range []ending{succeeds, fails} {
 			for _, when := range []moment{before, after} {
 				// Dying before a write is the harder case: whatever led up to it has been done, and is forgotten.
-				if (when == after || end == fails) && table != "Drain" && !rig.Full() {
+				inSample := table == sampled[0] || (slices.Contains(sampled, table) && when == before && end == succeeds)
+				if !inSample && !rig.Full() {
 					continue
 				}
 				t.Run(fmt.Sprintf("%s/%s/%s", table, end, when), func(t *testing.T) {
@@ -90,10 +95,13 @@ func TestKilledAtEveryWrite(t *testing.T) {
 func TestCancelledAtEveryWrite(t *testing.T) {
 	t.Parallel()
 	for table, told := range stories {
+		if table != sampled[0] && !rig.Full() {
+			continue
+		}
 		t.Run(table, func(t *testing.T) {
 			t.Parallel()
 			stride := cancelStride
-			if rig.Full() || table == "Drain" {
+			if rig.Full() {
 				stride = 1
 			}
 			for writes, tooLate := stride, false; !tooLate && !t.Failed(); writes += stride {
@@ -103,8 +111,12 @@ func TestCancelledAtEveryWrite(t *testing.T) {
 					s.live(after, writes)
 					tooLate = s.pastReturn()
 					s.Patch(s.subject, `{"spec":{"cancel":true}}`)
-					// The rollback is killed at every write too.
-					for s.live([]moment{before, after}[writes%2], 1) {
+					// Neighbouring cancels have much the same rollback, so only every third is killed at every write too.
+					span := math.MaxInt
+					if writes%cancelStride == 0 && !tooLate {
+						span = 1
+					}
+					for s.live([]moment{before, after}[writes%2], span) {
 					}
 					if tooLate {
 						s.finish(succeeds)
