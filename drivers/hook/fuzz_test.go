@@ -36,8 +36,8 @@ func FuzzNoPathChangesAHooksHost(f *testing.F) {
 	})
 }
 
-func response(code uint16, body string) *http.Response {
-	return &http.Response{StatusCode: int(code), Body: io.NopCloser(strings.NewReader(body))}
+func response(code uint16, body string) http.Response {
+	return http.Response{StatusCode: int(code), Body: io.NopCloser(strings.NewReader(body))}
 }
 
 func FuzzAHookPassesOnlyOnAMatchAndQuotesNothing(f *testing.F) {
@@ -46,7 +46,7 @@ func FuzzAHookPassesOnlyOnAMatchAndQuotesNothing(f *testing.F) {
 		f.Add(uint16(302), seed)
 	}
 	f.Fuzz(func(t *testing.T, code uint16, body string) {
-		err := judge(response(code, body+said), &v1alpha1.HTTPHook{BodyPattern: "^ready"})
+		err := judge(new(response(code, body+said)), &v1alpha1.HTTPHook{BodyPattern: "^ready"})
 		passes := code/100 == 2 && strings.HasPrefix(body, "ready") && len(body+said) <= maxBody
 		if (err == nil) != passes || (err != nil && strings.Contains(err.Error(), said)) {
 			t.Fatalf("got %v", err)
@@ -62,7 +62,7 @@ func FuzzOnlyAQueryResultIsCounted(f *testing.F) {
 		f.Add(uint16(200), seed)
 	}
 	f.Fuzz(func(t *testing.T, code uint16, body string) {
-		series, err := countSeries(response(code, body))
+		series, err := countSeries(new(response(code, body)))
 		if err != nil {
 			if series != 0 || strings.Contains(err.Error(), said) {
 				t.Fatalf("got %d, %v", series, err)

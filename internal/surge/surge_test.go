@@ -2,6 +2,7 @@ package surge_test
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -127,7 +128,7 @@ func TestSpares(t *testing.T) {
 		"a replica that was broken before":   {surge.Roster{podOf("cart", "other", false)}, surge.Roster{podOf("cart", "new", true)}, surge.Want{Replicas: 2}, true},
 	} {
 		old := podOf("cart", "old", true)
-		roster := append(c.before, old)
+		roster := append(slices.Clone(c.before), old)
 		s := detach(roster, old, int32(len(roster)))
 		if spared, _ := append(roster, c.since...).Spares(old, s, c.want, noon.Add(time.Minute)); spared != c.spared {
 			t.Errorf("%s: spared is %t", name, spared)
