@@ -220,3 +220,15 @@ func TestOurOwnConditionsTriggerNothing(t *testing.T) {
 	theirs.Status.Conditions = append(theirs.Status.Conditions, corev1.NodeCondition{Type: corev1.NodeMaintenancePlanned, Status: corev1.ConditionTrue})
 	s.creates("theirs")
 }
+
+func TestARequestThatLandsAfterItsSuccessorIsDeleted(t *testing.T) {
+	s := newScene(t, staleTrigger)
+	s.node("a", "stale")
+	s.creates("a")
+	late := s.Requests[0]
+	s.says(api.ReasonRolling)
+	s.Requests = nil
+	s.creates("a")
+	s.Requests = append(s.Requests, late)
+	s.equal("deleted", []*api.NodeOperationRequest{late.NodeOperationRequest}, s.decide().Prune)
+}

@@ -113,7 +113,14 @@ func (p *pass) needless(op *v1alpha1.NodeOperation) bool {
 	return hold.Cause == marks.Drained || leaving || optedOut(f.Node) || (!f.unsure && len(f.signs) == 0)
 }
 
+// prune also deletes a request that has been overtaken. A former leader's create, which
+// no precondition can guard, may land after its twin has gone and the next has been made.
 func (p *pass) prune() {
+	for _, r := range p.Requests {
+		if r.number() < p.status.Requests && !r.Status.Phase.Finished() && r.DeletionTimestamp == nil {
+			p.decision.Prune = append(p.decision.Prune, r.NodeOperationRequest)
+		}
+	}
 	spent := p.decision.Spent
 	for _, r := range spent[:max(len(spent)-int(ptr.Deref(p.spec.HistoryLimit, defaultHistoryLimit)), 0)] {
 		if r.DeletionTimestamp == nil {

@@ -91,7 +91,7 @@ type Decision struct {
 	Checked []Check
 	// AskAgain are machines whose verdict waits for a newer answer from the provider.
 	AskAgain []string
-	// Spent are requests whose operations have nothing more to tell, and Prune those of them that are past the history's limit.
+	// Spent are requests whose operations have nothing more to tell, and Prune those that are past the history's limit or overtaken.
 	Spent, Prune []*v1alpha1.NodeOperationRequest
 
 	// Settled lets the policies that are after this one go ahead.

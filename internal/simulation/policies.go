@@ -67,12 +67,23 @@ func (r *run) unfinishedRequestsOf(owner *metav1.OwnerReference) (names []string
 	return names
 }
 
-// checkPolicyRequest runs as a request is created.
+// checkPolicyRequest runs as a request is created. Nothing can keep a late create from bringing
+// back one that was deleted, so that is checked at the standstill: by then the policy must have deleted it again.
 func (r *run) checkPolicyRequest(request *v1alpha1.NodeOperationRequest) {
-	if owner := metav1.GetControllerOfNoCopy(request); owner != nil {
-		if names := r.unfinishedRequestsOf(owner); len(names) > 1 {
-			r.broke(limitsHold, "policy %s has the unfinished requests %v at once", owner.Name, names)
-		}
+	owner := metav1.GetControllerOfNoCopy(request)
+	if owner == nil {
+		return
+	}
+	if r.policyRequests[request.Name]++; r.policyRequests[request.Name] > 1 {
+		return
+	}
+	names := slices.DeleteFunc(r.unfinishedRequestsOf(owner), func(name string) bool { return r.policyRequests[name] > 1 })
+	r.checkOneAtATime(owner.Name, names)
+}
+
+func (r *run) checkOneAtATime(policy string, unfinished []string) {
+	if len(unfinished) > 1 {
+		r.broke(limitsHold, "policy %s has the unfinished requests %v at once", policy, unfinished)
 	}
 }
 
@@ -99,7 +110,9 @@ func (r *run) checkPolicyRests() {
 			(triggers.KubeletBelow != "" && node.Status.NodeInfo.KubeletVersion == world.OldVersion) ||
 			(triggers.OutdatedMachine != nil && r.world.Machine(node.Spec.ProviderID).Stale()))
 	})
-	rolls := len(r.unfinishedRequestsOf(&metav1.OwnerReference{UID: policy.UID})) > 0
+	unfinished := r.unfinishedRequestsOf(&metav1.OwnerReference{UID: policy.UID})
+	r.checkOneAtATime(policy.Name, unfinished)
+	rolls := len(unfinished) > 0
 	switch status := policy.Status; {
 	case status.Reason == v1alpha1.ReasonNoDrift && !drifted, status.Reason == v1alpha1.ReasonNodesDeferred && drifted:
 	case status.Reason == v1alpha1.ReasonRolling && rolls, drift.Stalls(status.Reason):

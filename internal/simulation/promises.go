@@ -29,6 +29,8 @@ const (
 
 // facts are what the checks know and the controller does not.
 type facts struct {
+	// policyRequests counts how often a request of each name has been created.
+	policyRequests map[string]int
 	// calmSince is when the last effects of the storm are over. It is zero until the faults stop.
 	calmSince time.Time
 	// setBack sums the clocks' jumps into the past. A real process paces itself by
@@ -65,7 +67,8 @@ type facts struct {
 
 func newFacts() facts {
 	return facts{
-		outages: map[world.Service]time.Time{}, savedAt: map[types.UID]time.Time{}, loosest: map[types.UID]int{},
+		policyRequests: map[string]int{},
+		outages:        map[world.Service]time.Time{}, savedAt: map[types.UID]time.Time{}, loosest: map[types.UID]int{},
 		nodes: map[types.UID]*nodeFacts{}, boundTo: map[types.UID]types.UID{}, jobRuns: map[string]int{}, bearers: map[string]int{}, endedUnseen: map[string]bool{},
 	}
 }

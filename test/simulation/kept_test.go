@@ -13,6 +13,7 @@ var kept = map[uint64]string{
 	13:   "a leader that woke past its lease fenced a database server",
 	124:  "an operation that was created after its request's end stayed queued",
 	418:  "a rollback and MaintenancePlanned undid each other's writes without end",
+	480:  "a policy's request was created late, and ran beside its successor",
 	576:  "a cordon landed after the rollback, and stayed",
 	614:  "a steering taint landed after its request's end, and stayed",
 	854:  "a surge's patch landed after the rollback, and orphaned a pod",
