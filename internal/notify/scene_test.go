@@ -71,7 +71,8 @@ func (s *scene) start() {
 	s.desk.synced()
 	ctx, cancel := context.WithCancel(log.IntoContext(context.Background(), logr.Discard()))
 	var serving sync.WaitGroup
-	serving.Go(func() { s.notifier.serve(ctx, s.desk, s.journal) })
+	desk, journal := s.desk, s.journal
+	serving.Go(func() { s.notifier.serve(ctx, desk, journal) })
 	s.stop = func() {
 		cancel()
 		serving.Wait()
