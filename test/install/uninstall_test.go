@@ -86,7 +86,8 @@ func removedTooSoon(t *testing.T) (s *rig.Scope, nodes []string) {
 	controller := s.RunController(t, nil)
 	nodes = blockedRequest(s)
 	controller.Kill()
-	kubectl(t, "delete", "--wait=false", "--filename", manifest)
+	// The namespace goes first, and may take its objects along before kubectl comes to them.
+	kubectl(t, "delete", "--wait=false", "--ignore-not-found", "--filename", manifest)
 	s.Must(s.AwaitGone(t.Context(), sandbox.Namespace(rig.Namespace)))
 	return s, nodes
 }
