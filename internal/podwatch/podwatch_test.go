@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes/typed/core/v1/fake"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/nodeops-dev/nodeops/drivers/podwatch"
+	"github.com/nodeops-dev/nodeops/internal/podwatch"
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
 )
 
