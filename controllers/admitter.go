@@ -57,7 +57,7 @@ func newAdmitter(env environment, limits admission.Limits, glance glance, wakeOp
 	}
 }
 
-// Answer implements phases.Admitter.
+// Answer is what a Pending operation asks.
 func (a *admitter) Answer(operation types.UID) ([]string, admission.Wait) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

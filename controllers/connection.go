@@ -14,8 +14,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nodeops-dev/nodeops/drivers/eviction"
 	"github.com/nodeops-dev/nodeops/internal/daemonwatch"
+	"github.com/nodeops-dev/nodeops/internal/eviction"
 	"github.com/nodeops-dev/nodeops/internal/members"
 )
 

@@ -17,11 +17,11 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
-	"github.com/nodeops-dev/nodeops/drivers/eviction"
-	"github.com/nodeops-dev/nodeops/drivers/job"
 	"github.com/nodeops-dev/nodeops/drivers/machine"
 	"github.com/nodeops-dev/nodeops/internal/admission"
+	"github.com/nodeops-dev/nodeops/internal/eviction"
 	"github.com/nodeops-dev/nodeops/internal/index"
+	"github.com/nodeops-dev/nodeops/internal/job"
 	"github.com/nodeops-dev/nodeops/internal/lease"
 	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/notify"

@@ -16,10 +16,10 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
-	"github.com/nodeops-dev/nodeops/drivers/eviction"
-	"github.com/nodeops-dev/nodeops/drivers/job"
 	"github.com/nodeops-dev/nodeops/drivers/machine"
 	"github.com/nodeops-dev/nodeops/internal/admission"
+	"github.com/nodeops-dev/nodeops/internal/eviction"
+	"github.com/nodeops-dev/nodeops/internal/job"
 )
 
 // Deps is the world as the handlers see it.
@@ -30,10 +30,10 @@ type Deps struct {
 	// Live reads through no cache, and makes every write.
 	Live client.Client
 
-	Admitter   Admitter
-	Pods       Pods
-	Replicas   Replicas
-	Evictor    Evictor
+	Admitter   admitter
+	Pods       podSource
+	Replicas   replicaSource
+	Evictor    evictor
 	Provider   machine.Provider
 	Databases  []database.Driver
 	Jobs       *job.Runner
@@ -46,29 +46,29 @@ type Deps struct {
 	Controller types.NamespacedName
 }
 
-// Admitter says whether an operation may start.
-type Admitter interface {
+// admitter says whether an operation may start.
+type admitter interface {
 	// Answer returns the operation's locks once they are saved, and until then what holds it back.
 	Answer(operation types.UID) (locks []string, wait admission.Wait)
 }
 
-// Pods gives the pods on a node, which callers must not change.
-type Pods interface {
+// podSource gives the pods on a node, which callers must not change.
+type podSource interface {
 	// Watched may lag. It has the operation woken whenever its answer changes.
 	Watched(ctx context.Context, operation, node string) ([]*corev1.Pod, error)
 	// Fresh never lags, and is costly.
 	Fresh(ctx context.Context, node string) ([]*corev1.Pod, error)
 }
 
-// Replicas gives the pods of a Deployment that is in a surge, which callers must not change.
-type Replicas interface {
+// replicaSource gives the pods of a Deployment that is in a surge, which callers must not change.
+type replicaSource interface {
 	// Watched may lag, or be empty. It has the operation woken whenever its answer changes, until Forget.
 	Watched(operation, namespace, selector string) []*corev1.Pod
 	Forget(operation string)
 }
 
-// Evictor asks for pods to be evicted, and gives an answer for each.
-type Evictor interface {
+// evictor asks for pods to be evicted, and gives an answer for each.
+type evictor interface {
 	Evict(ctx context.Context, operation string, candidates []eviction.Candidate, graceSeconds *int64) []eviction.Answer
 }
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	hookdriver "github.com/nodeops-dev/nodeops/drivers/hook"
-	"github.com/nodeops-dev/nodeops/drivers/job"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/job"
 	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/text"
 )

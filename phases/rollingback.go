@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
-	"github.com/nodeops-dev/nodeops/drivers/job"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/job"
 	"github.com/nodeops-dev/nodeops/internal/marks"
 )
 

@@ -10,8 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
-	"github.com/nodeops-dev/nodeops/drivers/job"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/job"
 	"github.com/nodeops-dev/nodeops/internal/kubeversion"
 	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/nodes"

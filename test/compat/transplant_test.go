@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
-	"github.com/nodeops-dev/nodeops/drivers/job"
 	"github.com/nodeops-dev/nodeops/internal/fleet"
+	"github.com/nodeops-dev/nodeops/internal/job"
 )
 
 var (

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 	"github.com/nodeops-dev/nodeops/drivers/database/internal/replication"
 )
 
@@ -52,7 +53,7 @@ func (d Driver) Open(ctx context.Context, dbc *v1alpha1.DatabaseCluster, members
 		servers:         make(map[string]*server, len(members)),
 		replicaUser:     string(secret[keyReplicaUser]),
 		replicaPassword: string(secret[keyReplicaPassword]),
-		requireTLS:      len(secret[database.KeyCA]) > 0,
+		requireTLS:      len(secret[reach.KeyCA]) > 0,
 	}
 	timeout := cmp.Or(d.Timeout, defaultTimeout)
 
@@ -64,7 +65,7 @@ func (d Driver) Open(ctx context.Context, dbc *v1alpha1.DatabaseCluster, members
 	// By default a fence waits a year for a table lock, and all writes behind it.
 	config.Params = map[string]string{"lock_wait_timeout": strconv.Itoa(int(timeout.Seconds()))}
 	config.AllowFallbackToPlaintext = !c.requireTLS
-	if config.TLS, err = database.TLS(spec.CredentialsSecret, secret[database.KeyCA]); err != nil {
+	if config.TLS, err = reach.TLS(spec.CredentialsSecret, secret[reach.KeyCA]); err != nil {
 		return nil, err
 	}
 

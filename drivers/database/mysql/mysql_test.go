@@ -13,6 +13,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
 	"github.com/nodeops-dev/nodeops/drivers/database/internal/drivertest"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 	"github.com/nodeops-dev/nodeops/drivers/database/mysql"
 	"github.com/nodeops-dev/nodeops/internal/lease"
 	"github.com/nodeops-dev/nodeops/internal/mysqld"
@@ -55,7 +56,7 @@ func newFixture(t *testing.T) *fixture {
 	for i := range f.servers {
 		f.members = append(f.members, database.Member{Name: fmt.Sprint("orders-", i), Address: fmt.Sprint("127.0.8.", i+1)})
 	}
-	must(t, errors.Join(database.AskAll(f.members, func(m database.Member) error {
+	must(t, errors.Join(reach.AskAll(f.members, func(m database.Member) error {
 		return f.boot(t.Context(), slices.Index(f.members, m), false)
 	})...))
 	must(t, f.servers[0].Lead(t.Context()))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
@@ -34,7 +35,7 @@ type server struct {
 // within runs one statement under a deadline, and explains its failure.
 func (s *server) within(ctx context.Context, limit time.Duration, statement string, run func(context.Context) error) error {
 	if s.Address == "" {
-		return database.NoAddress(s.Member)
+		return reach.NoAddress(s.Member)
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -68,7 +69,7 @@ func value[T any](ctx context.Context, s *server, limit time.Duration, query str
 func (s *server) explain(statement string, err error) error {
 	refusal, ok := errors.AsType[*gomysql.MySQLError](err)
 	if !ok {
-		return database.Unreachable(s.Name, err)
+		return reach.Unreachable(s.Name, err)
 	}
 	words := strings.Fields(statement)
 	verb := strings.Join(words[:min(2, len(words))], " ")

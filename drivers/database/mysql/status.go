@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 )
 
 // status is what a server says of itself. With err set, the rest may be empty.
@@ -121,5 +122,5 @@ func byColumn(rows *sql.Rows) ([]map[string]string, error) {
 }
 
 func (c *cluster) statuses(ctx context.Context, members []database.Member) []status {
-	return database.AskAll(members, func(m database.Member) status { return c.servers[m.Name].status(ctx) })
+	return reach.AskAll(members, func(m database.Member) status { return c.servers[m.Name].status(ctx) })
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 	"github.com/nodeops-dev/nodeops/drivers/database/internal/replication"
 )
 
@@ -149,7 +150,7 @@ func (c *cluster) Repoint(ctx context.Context, m database.Member) error {
 	if primary.err != nil {
 		return primary.err
 	}
-	return cmp.Or(database.AskAll(database.Others(c.members, m), func(other database.Member) error {
+	return cmp.Or(reach.AskAll(database.Others(c.members, m), func(other database.Member) error {
 		return c.follow(ctx, c.servers[other.Name].status(ctx), primary)
 	})...)
 }

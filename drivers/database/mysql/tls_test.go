@@ -9,6 +9,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
 	"github.com/nodeops-dev/nodeops/drivers/database/internal/drivertest"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 	"github.com/nodeops-dev/nodeops/drivers/database/mysql"
 	"github.com/nodeops-dev/nodeops/internal/mysqld"
 )
@@ -21,7 +22,7 @@ func (f *fixture) caCrtRequiresTLSAndItsChain(t *testing.T) {
 		secret := mysqld.Credentials()
 		if authority != "" {
 			var err error
-			secret[database.KeyCA], err = os.ReadFile(filepath.Join(dir, authority))
+			secret[reach.KeyCA], err = os.ReadFile(filepath.Join(dir, authority))
 			must(t, err)
 		}
 		spec := v1alpha1.DatabaseClusterSpec{MySQL: &v1alpha1.MySQLSpec{CredentialsSecret: "orders-admin", Port: int32(f.port)}}

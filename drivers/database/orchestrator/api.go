@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
@@ -109,12 +110,12 @@ func call[T any](ctx context.Context, a api, verb string, args ...string) (answe
 	}
 	response, err := a.client.Do(request)
 	if err != nil {
-		return answer, failed("%v", database.Unreachable("orchestrator", err))
+		return answer, failed("%v", reach.Unreachable("orchestrator", err))
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
 	if err != nil {
-		return answer, failed("%v", database.Unreachable("orchestrator", err))
+		return answer, failed("%v", reach.Unreachable("orchestrator", err))
 	}
 	if err := a.judge(verb, response.StatusCode, body); err != nil {
 		return answer, err

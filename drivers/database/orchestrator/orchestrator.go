@@ -5,8 +5,11 @@ package orchestrator
 import (
 	"cmp"
 	"context"
+	"errors"
+	"flag"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +23,19 @@ import (
 type Driver struct {
 	// URLs are the orchestrators that any DatabaseCluster may name.
 	URLs []string
+}
+
+// Flags registers the driver's flags, and returns the driver that they set up.
+func Flags(flags *flag.FlagSet) *Driver {
+	d := &Driver{}
+	flags.Func("orchestrator-url", "Base `URL` of an orchestrator that any DatabaseCluster may name. It can be repeated.", func(value string) error {
+		if parsed, err := url.Parse(value); err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.Host == "" || parsed.User != nil {
+			return errors.New("must be an http or https URL with no credentials in it")
+		}
+		d.URLs = append(d.URLs, value)
+		return nil
+	})
+	return d
 }
 
 // Handles implements database.Driver.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 	"github.com/nodeops-dev/nodeops/drivers/database/internal/replication"
 )
 
@@ -90,7 +91,7 @@ func (c *cluster) Repoint(ctx context.Context, primary database.Member) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(database.AskAll(database.Others(c.members, primary), func(m database.Member) error {
+	return cmp.Or(reach.AskAll(database.Others(c.members, primary), func(m database.Member) error {
 		i, err := c.discover(ctx, m)
 		if err != nil {
 			return err

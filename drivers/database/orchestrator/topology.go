@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 	"github.com/nodeops-dev/nodeops/drivers/database/internal/replication"
 )
 
@@ -58,7 +59,7 @@ func stale(m database.Member) error {
 // decision to act rests on this, never on what was polled seconds ago.
 func (c *cluster) discover(ctx context.Context, m database.Member) (instance, error) {
 	if m.Address == "" {
-		return instance{}, database.NoAddress(m)
+		return instance{}, reach.NoAddress(m)
 	}
 	answer, err := call[struct{ Details instance }](ctx, c.api, "discover", c.keyOf(m).path()...)
 	if says(err, "") {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 )
 
 // mode is a member's operation mode. Those not named here pass by themselves or
@@ -23,7 +24,7 @@ const (
 
 func (r *ring) mode(ctx context.Context, m database.Member) (mode, error) {
 	reported, err := get[string](ctx, r, m, pathMode)
-	return mode(cmp.Or(database.Identifier(reported), "unknown")), err
+	return mode(cmp.Or(reach.Identifier(reported), "unknown")), err
 }
 
 // serving returns nil if a member in that mode takes clients' requests.
@@ -86,7 +87,7 @@ func (r *ring) report(ctx context.Context, m database.Member) report {
 	// A member that is starting has neither yet, and its mode says so.
 	id, _ := get[string](ctx, r, m, pathOwnID)
 	version, _ := get[string](ctx, r, m, pathVersion)
-	answer := report{state: database.State{Answers: true, ID: database.Identifier(id), Version: database.Identifier(version)}}
+	answer := report{state: database.State{Answers: true, ID: reach.Identifier(id), Version: reach.Identifier(version)}}
 	if err = r.serving(ctx, m, current); err == nil {
 		answer.view, err = r.view(ctx, m)
 	}
@@ -95,7 +96,7 @@ func (r *ring) report(ctx context.Context, m database.Member) report {
 }
 
 func (r *ring) Observe(ctx context.Context) map[string]database.State {
-	reports := database.AskAll(r.members, func(m database.Member) report { return r.report(ctx, m) })
+	reports := reach.AskAll(r.members, func(m database.Member) report { return r.report(ctx, m) })
 	states := make(map[string]database.State, len(reports))
 	for i, m := range r.members {
 		state := reports[i].state

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
@@ -70,7 +71,7 @@ func get[T any](ctx context.Context, r *ring, m database.Member, path string) (T
 
 func (r *ring) call(ctx context.Context, m database.Member, method, path string, query url.Values) ([]byte, error) {
 	if m.Address == "" {
-		return nil, database.NoAddress(m)
+		return nil, reach.NoAddress(m)
 	}
 	var sent atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { sent.Store(true) }})
@@ -87,16 +88,16 @@ func (r *ring) call(ctx context.Context, m database.Member, method, path string,
 		return nil, err
 	}
 	response, err := r.client.Do(request)
-	if method == http.MethodPost && sent.Load() && database.TimedOut(err) {
+	if method == http.MethodPost && sent.Load() && reach.TimedOut(err) {
 		return nil, errRunning
 	}
 	if err != nil {
-		return nil, database.Unreachable(m.Name, err)
+		return nil, reach.Unreachable(m.Name, err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
 	if err != nil {
-		return nil, database.Unreachable(m.Name, err)
+		return nil, reach.Unreachable(m.Name, err)
 	}
 	return body, r.judge(m, method+" "+path, response.StatusCode, body)
 }

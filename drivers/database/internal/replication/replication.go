@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 )
 
 // Server is what was read of one member. With Err set, the rest is not known.
@@ -51,7 +52,7 @@ func (r Rules) Judge(servers []Server) map[string]database.State {
 			states[s.Name] = database.State{Problem: database.AsProblem(s.Err)}
 			continue
 		}
-		state := database.State{Answers: true, ID: database.Identifier(s.ID), Version: database.Identifier(s.Version), Primary: s.primary()}
+		state := database.State{Answers: true, ID: reach.Identifier(s.ID), Version: reach.Identifier(s.Version), Primary: s.primary()}
 		switch {
 		case state.Primary && len(writable) > 1:
 			state.Problem = several(writable)

@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nodeops-dev/nodeops/drivers/eviction"
+	"github.com/nodeops-dev/nodeops/internal/eviction"
 	"github.com/nodeops-dev/nodeops/internal/programs"
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
 )

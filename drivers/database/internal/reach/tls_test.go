@@ -1,4 +1,4 @@
-package database_test
+package reach_test
 
 import (
 	"crypto/ed25519"
@@ -19,6 +19,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
 	"github.com/nodeops-dev/nodeops/drivers/database/internal/drivertest"
+	"github.com/nodeops-dev/nodeops/drivers/database/internal/reach"
 	"github.com/nodeops-dev/nodeops/drivers/database/scylla"
 )
 
@@ -72,7 +73,7 @@ func TestTheAgentGetsTheTokenOnlyIfCACrtSignedItsCertificate(t *testing.T) {
 			address := agent.Listener.Addr().(*net.TCPAddr)
 			m := database.Member{Name: "a", Address: address.IP.String()}
 			spec := v1alpha1.DatabaseClusterSpec{Scylla: &v1alpha1.ScyllaSpec{Port: int32(address.Port), AgentTokenSecret: "agent"}}
-			secret := drivertest.Secret{"auth-token.yaml": []byte("auth_token: t"), database.KeyCA: c.authority}
+			secret := drivertest.Secret{"auth-token.yaml": []byte("auth_token: t"), reach.KeyCA: c.authority}
 			err := drivertest.Trouble(t.Context(), drivertest.Open(t, scylla.Driver{Timeout: time.Minute}, spec, []database.Member{m}, secret), m)
 			if gotToken.Load() != c.trusted {
 				t.Errorf("the agent got the token: %t (%v)", gotToken.Load(), err)
@@ -85,6 +86,6 @@ func TestTheAgentGetsTheTokenOnlyIfCACrtSignedItsCertificate(t *testing.T) {
 }
 
 func TestACACrtThatIsNotPEMIsNamed(t *testing.T) {
-	_, err := database.TLS("agent", []byte("not PEM"))
+	_, err := reach.TLS("agent", []byte("not PEM"))
 	drivertest.Want(t, err, "SecretMissing", "ca.crt of Secret agent")
 }

@@ -1,4 +1,6 @@
-package database
+// Package reach is what every database driver needs in order to call its
+// servers, and to say in status how that went.
+package reach
 
 import (
 	"crypto/tls"
@@ -8,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/drivers/database"
 )
 
 // KeyCA is the optional key of a credentials Secret that holds the authority
@@ -26,7 +29,7 @@ func TLS(secret v1alpha1.ObjectName, authority []byte) (*tls.Config, error) {
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(authority) {
-		return nil, Wait(v1alpha1.ReasonSecretMissing, "%s of Secret %s holds no PEM certificate", KeyCA, secret)
+		return nil, database.Wait(v1alpha1.ReasonSecretMissing, "%s of Secret %s holds no PEM certificate", KeyCA, secret)
 	}
 	config.VerifyConnection = func(state tls.ConnectionState) error {
 		options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
@@ -51,7 +54,7 @@ func Identifier(reported string) string {
 
 // AskAll asks all members at once, so that those that hang cost one timeout
 // between them. The answers are in the members' order.
-func AskAll[T any](members []Member, ask func(Member) T) []T {
+func AskAll[T any](members []database.Member, ask func(database.Member) T) []T {
 	answers := make([]T, len(members))
 	var group sync.WaitGroup
 	for i, m := range members {

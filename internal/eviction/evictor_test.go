@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clocktesting "k8s.io/utils/clock/testing"
 
-	"github.com/nodeops-dev/nodeops/drivers/eviction"
 	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/eviction"
 )
 
 func candidates(prefix string, n int, budgets ...drain.Budget) (all []eviction.Candidate) {
