@@ -43,7 +43,7 @@ test-full: ## Run every case of the exhaustive tests
 
 # Through GOFLAGS, the controller that a suite builds gets the detector too, and exits on a race.
 RACE := GOFLAGS="$$(go env GOFLAGS) -race" GORACE=halt_on_error=1
-RACE_PKGS := ./controllers ./fsm ./internal/eviction ./internal/podwatch ./internal/daemonwatch ./internal/surgewatch \
+RACE_PKGS := ./controllers ./internal/apiserver ./fsm ./internal/eviction ./internal/podwatch ./internal/daemonwatch ./internal/surgewatch \
 	./drivers/machine/internal/cache ./internal/notify ./test/drain ./test/policy
 
 .PHONY: test-race

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
+	"math"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,9 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/apiserver"
 	"github.com/nodeops-dev/nodeops/internal/freshness"
 )
 
@@ -48,14 +50,15 @@ func (e environment) catchUpOn(ctx context.Context, list client.ObjectList, opti
 	}
 	// owed has the version that each object must reach, or none if it must go.
 	var owed versions
-	for pause := firstBackoff; ; pause = min(2*pause, time.Second) {
-		cached := versions{}
-		if err := cached.read(ctx, e.cache, list, client.UnsafeDisableDeepCopy); err != nil {
-			return err
+	pauses := wait.Backoff{Duration: firstBackoff, Factor: 2, Cap: time.Second, Steps: math.MaxInt}
+	return pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		cached, err := e.cachedVersions(ctx, list)
+		if err != nil {
+			return false, err
 		}
 		stored, err := e.storedVersions(ctx, kind, options)
 		if err != nil {
-			return err
+			return false, err
 		}
 		if owed == nil {
 			owed = maps.Clone(stored)
@@ -69,39 +72,28 @@ func (e environment) catchUpOn(ctx context.Context, list client.ObjectList, opti
 			}
 			return version != "" && !freshness.Newer(version, cached[uid])
 		})
-		if len(owed) == 0 {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
+		return len(owed) == 0, nil
+	})
 }
 
 // versions holds the resource version of each object.
 type versions map[types.UID]string
 
+func (v versions) add(object client.Object) { v[object.GetUID()] = object.GetResourceVersion() }
+
 func (e environment) storedVersions(ctx context.Context, kind schema.GroupVersionKind, options []client.ListOption) (versions, error) {
-	stored, rest := versions{}, ""
-	for {
-		page := &metav1.PartialObjectMetadataList{}
-		page.SetGroupVersionKind(kind)
-		err := stored.read(ctx, e.live, page, append(slices.Clip(options), client.Limit(pageSize), client.Continue(rest))...)
-		if rest = page.Continue; err != nil || rest == "" {
-			return stored, err
-		}
-	}
+	stored, list := versions{}, &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(kind)
+	return stored, apiserver.Each(ctx, e.live, list, stored.add, options...)
 }
 
-func (v versions) read(ctx context.Context, reader client.Reader, list client.ObjectList, options ...client.ListOption) error {
-	if err := reader.List(ctx, list, options...); err != nil {
-		return err
+func (e environment) cachedVersions(ctx context.Context, list client.ObjectList) (versions, error) {
+	if err := e.cache.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
 	}
-	return meta.EachListItem(list, func(item runtime.Object) error {
-		object := item.(client.Object)
-		v[object.GetUID()] = object.GetResourceVersion()
+	cached := versions{}
+	return cached, meta.EachListItem(list, func(item runtime.Object) error {
+		cached.add(item.(client.Object))
 		return nil
 	})
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/internal/apiserver"
 	"github.com/nodeops-dev/nodeops/internal/index"
 	"github.com/nodeops-dev/nodeops/internal/members"
 )
@@ -35,7 +36,7 @@ const (
 type databaseReconciler struct {
 	environment
 	loader  members.Loader
-	watcher DatabaseWatcher
+	watcher apiserver.DatabaseWatcher
 }
 
 func (r *databaseReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -98,7 +99,7 @@ func (r *databaseReconciler) operationsOn(ctx context.Context, key types.Namespa
 	return list.Items
 }
 
-func setUpDatabases(ctx context.Context, manager ctrl.Manager, env environment, connection Connection, drivers []database.Driver, wakeOperation func(string)) error {
+func setUpDatabases(ctx context.Context, manager ctrl.Manager, env environment, connection apiserver.Connection, drivers []database.Driver, wakeOperation func(string)) error {
 	r := &databaseReconciler{environment: env, loader: members.Loader{Live: env.live, Drivers: drivers}}
 	waker := &waker{}
 	wake := func(key types.NamespacedName) {

@@ -2,13 +2,10 @@ package controllers
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,17 +31,4 @@ func (e environment) frozen(ctx context.Context) (bool, error) {
 		return false, fmt.Errorf("get namespace %s: %w", e.controller.Namespace, err)
 	}
 	return marks.Frozen(&namespace), nil
-}
-
-// serverVersion asks at every call: a control plane is upgraded under a running controller.
-func serverVersion(server rest.Interface) func(context.Context) (string, error) {
-	return func(ctx context.Context) (string, error) {
-		body, err := server.Get().AbsPath("/version").SetHeader("Accept", "application/json").DoRaw(ctx)
-		if err != nil {
-			return "", err
-		}
-		var info version.Info
-		err = json.Unmarshal(body, &info)
-		return info.GitVersion, err
-	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/nodeops-dev/nodeops/drivers/database"
 	"github.com/nodeops-dev/nodeops/drivers/machine"
 	"github.com/nodeops-dev/nodeops/internal/admission"
+	"github.com/nodeops-dev/nodeops/internal/apiserver"
 	"github.com/nodeops-dev/nodeops/internal/eviction"
 	"github.com/nodeops-dev/nodeops/internal/index"
 	"github.com/nodeops-dev/nodeops/internal/job"
@@ -65,12 +66,12 @@ func NewManager(ctx context.Context, config *rest.Config, managerOptions ctrl.Op
 	if err := schemes.AddToScheme(managerOptions.Scheme); err != nil {
 		return nil, err
 	}
-	managerOptions.Cache = CacheOptions(options.Namespace)
+	managerOptions.Cache = apiserver.CacheOptions(options.Namespace)
 	if managerOptions.LeaderElection {
 		config = rest.CopyConfig(config)
-		fence := &leaseFence{clock: clock.RealClock{}}
-		config.Wrap(fence.wrap)
-		managerOptions.BaseContext = func() context.Context { return lease.With(context.Background(), fence.held) }
+		fence := &lease.Fence{Clock: clock.RealClock{}}
+		config.Wrap(fence.Wrap)
+		managerOptions.BaseContext = func() context.Context { return lease.With(context.Background(), fence.Held) }
 	}
 	manager, err := ctrl.NewManager(config, managerOptions)
 	if err != nil {
@@ -87,15 +88,16 @@ func NewManager(ctx context.Context, config *rest.Config, managerOptions ctrl.Op
 			return nil, fmt.Errorf("index %T by %s: %w", i.Object, i.Name, err)
 		}
 	}
-	connection, err := connect(ctx, manager)
+	connection, err := apiserver.Connect(ctx, manager)
 	if err != nil {
 		return nil, err
 	}
 	return manager, SetUp(ctx, manager, connection, options)
 }
 
-// SetUp adds every controller to a manager whose cache has CacheOptions and the indexes.
-func SetUp(ctx context.Context, manager ctrl.Manager, connection Connection, options Options) error {
+// SetUp adds every controller to a manager that NewManager did not make. It is
+// for the simulation, and no part of the API: no other module can make a Connection.
+func SetUp(ctx context.Context, manager ctrl.Manager, connection apiserver.Connection, options Options) error {
 	env := environment{
 		cache: manager.GetCache(), live: client.WithFieldOwner(connection.Live, marks.FieldManager),
 		clock: connection.Clock, events: connection.Events,

@@ -19,6 +19,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/machine"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/apiserver"
 	"github.com/nodeops-dev/nodeops/internal/drift"
 )
 
@@ -28,18 +29,13 @@ const (
 	policyPacePerNode = time.Millisecond
 )
 
-// DaemonSetWatcher follows the named DaemonSets and no others, and returns what is known of each.
-type DaemonSetWatcher interface {
-	Follow(names []v1alpha1.DaemonSetReference) map[v1alpha1.DaemonSetReference]drift.DaemonSet
-}
-
 // policyReconciler decides every NodeOperationPolicy in one pass, whatever key it
 // is given. They share one look at the nodes, and none goes by a stale word on those before it.
 type policyReconciler struct {
 	environment
 	// caughtUp returns once the cache has all that the last leader did.
 	caughtUp   func(context.Context) error
-	daemonSets DaemonSetWatcher
+	daemonSets apiserver.DaemonSetWatcher
 	// pace is how long an event waits for its pass. It is zero while there is no policy.
 	pace atomic.Int64
 

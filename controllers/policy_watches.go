@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/internal/apiserver"
 )
 
 // What policies need.
@@ -25,7 +26,7 @@ import (
 // policyPass is the one key of the policies' queue.
 const policyPass = "policies"
 
-func setUpPolicies(manager ctrl.Manager, env environment, connection Connection, provider machine.Provider, caughtUp func(context.Context) error) error {
+func setUpPolicies(manager ctrl.Manager, env environment, connection apiserver.Connection, provider machine.Provider, caughtUp func(context.Context) error) error {
 	r, waker := newPolicyReconciler(env, caughtUp, provider), &waker{}
 	// The queue keeps the earliest of a key's times, so a burst makes one pass.
 	wakeSoon := func() {

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/apiserver"
 	"github.com/nodeops-dev/nodeops/internal/drift"
 	"github.com/nodeops-dev/nodeops/internal/index"
 )
@@ -170,19 +171,13 @@ func (r *policyReconciler) storedNodes(ctx context.Context, policy *v1alpha1.Nod
 	if err != nil {
 		return nil, err
 	}
-	for next := ""; ; {
-		var list corev1.NodeList
-		if err := r.live.List(ctx, &list, client.MatchingLabelsSelector{Selector: selector}, client.Limit(pageSize), client.Continue(next)); err != nil {
-			return nil, fmt.Errorf("list nodes: %w", err)
-		}
-		for i := range list.Items {
-			node := &list.Items[i]
-			node.ManagedFields = nil
-			trimNode(node)
-			stored = append(stored, node)
-		}
-		if next = list.Continue; next == "" {
-			return stored, nil
-		}
+	err = apiserver.Each(ctx, r.live, &corev1.NodeList{}, func(node *corev1.Node) {
+		node.ManagedFields = nil
+		apiserver.TrimNode(node)
+		stored = append(stored, node)
+	}, client.MatchingLabelsSelector{Selector: selector})
+	if err != nil {
+		return nil, fmt.Errorf("list nodes: %w", err)
 	}
+	return stored, nil
 }

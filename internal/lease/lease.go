@@ -28,16 +28,23 @@ func Check(ctx context.Context) error {
 }
 
 // Guard returns a transport that sends nothing once the lease has lapsed.
-func Guard(next http.RoundTripper) http.RoundTripper { return guard{next} }
-
-type guard struct{ next http.RoundTripper }
-
-func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := Check(request.Context()); err != nil {
-		if request.Body != nil {
-			_ = request.Body.Close()
+func Guard(next http.RoundTripper) http.RoundTripper {
+	return roundTripper(func(request *http.Request) (*http.Response, error) {
+		if Check(request.Context()) != nil {
+			return refuse(request)
 		}
-		return nil, err
-	}
-	return g.next.RoundTrip(request)
+		return next.RoundTrip(request)
+	})
 }
+
+// refuse closes the body, as a RoundTripper must even if it sends nothing.
+func refuse(request *http.Request) (*http.Response, error) {
+	if request.Body != nil {
+		_ = request.Body.Close()
+	}
+	return nil, ErrLapsed
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }

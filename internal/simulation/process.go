@@ -26,6 +26,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/controllers"
 	"github.com/nodeops-dev/nodeops/drivers/database"
+	"github.com/nodeops-dev/nodeops/internal/apiserver"
 	"github.com/nodeops-dev/nodeops/internal/index"
 	"github.com/nodeops-dev/nodeops/internal/simulation/apimodel"
 	"github.com/nodeops-dev/nodeops/internal/simulation/world"
@@ -81,9 +82,9 @@ func (r *run) start() {
 	r.tell("%s starts", p)
 	live := &apimodel.Client{Server: r.server, Send: r.sendToAPI}
 	r.connect(p, live)
-	utilruntime.Must(controllers.SetUp(p.ctx, p, controllers.Connection{
+	utilruntime.Must(controllers.SetUp(p.ctx, p, apiserver.Connection{
 		Live: live, Pods: p.pods, Evict: live.Evict, Clock: p, Events: &events.FakeRecorder{}, WatchDatabases: p.watchDatabases,
-		WatchDaemonSets: func(func()) controllers.DaemonSetWatcher { return noDaemonSets{} },
+		WatchDaemonSets: func(func()) apiserver.DaemonSetWatcher { return noDaemonSets{} },
 		ServerVersion:   func(context.Context) (string, error) { return world.NewVersion, nil },
 	}, controllers.Options{
 		Namespace: namespace, MaxActiveOperations: r.limits.MaxActive, MaxUnavailable: r.limits.MaxUnavailable,
@@ -107,7 +108,7 @@ func (r *run) connect(p *process, live *apimodel.Client) {
 	if behind {
 		r.inject(standbyBehind, "%s", p)
 	}
-	p.cache = r.server.Cache(controllers.CacheOptions(namespace), asOf)
+	p.cache = r.server.Cache(apiserver.CacheOptions(namespace), asOf)
 	for _, i := range index.All() {
 		utilruntime.Must(p.cache.IndexField(p.ctx, i.Object, i.Name, i.Keys))
 	}
@@ -188,7 +189,7 @@ type databaseWatch struct{ on atomic.Bool }
 func (w *databaseWatch) Watch(types.NamespacedName)  { w.on.Store(true) }
 func (w *databaseWatch) Forget(types.NamespacedName) { w.on.Store(false) }
 
-func (p *process) watchDatabases(changed func(types.NamespacedName)) controllers.DatabaseWatcher {
+func (p *process) watchDatabases(changed func(types.NamespacedName)) apiserver.DatabaseWatcher {
 	watch := &databaseWatch{}
 	for _, mirror := range p.databaseMirrors {
 		mirror.Notify(func(key client.ObjectKey) {

@@ -1,10 +1,14 @@
-package controllers
+// Package apiserver is how the controllers reach the cluster: what they cache,
+// and the clients that go past the cache. The simulation puts a model in its place.
+package apiserver
 
 import (
 	"context"
+	"encoding/json"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
@@ -14,13 +18,15 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/daemonwatch"
+	"github.com/nodeops-dev/nodeops/internal/drift"
 	"github.com/nodeops-dev/nodeops/internal/eviction"
 	"github.com/nodeops-dev/nodeops/internal/members"
 )
 
 // Connection is every way to the cluster but the manager's cache. The
-// simulation supplies its own, so SetUp must make no client by itself.
+// simulation supplies its own, so no controller may make a client by itself.
 type Connection struct {
 	// Live reads through no cache.
 	Live          client.Client
@@ -41,7 +47,13 @@ type DatabaseWatcher interface {
 	Forget(database types.NamespacedName)
 }
 
-func connect(ctx context.Context, manager ctrl.Manager) (Connection, error) {
+// DaemonSetWatcher follows the named DaemonSets and no others, and returns what is known of each.
+type DaemonSetWatcher interface {
+	Follow(names []v1alpha1.DaemonSetReference) map[v1alpha1.DaemonSetReference]drift.DaemonSet
+}
+
+// Connect makes the clients from the manager's configuration. Their watches end with ctx.
+func Connect(ctx context.Context, manager ctrl.Manager) (Connection, error) {
 	config, httpClient := manager.GetConfig(), manager.GetHTTPClient()
 	clientset, err := kubernetes.NewForConfigAndClient(preferProtobuf(config), httpClient)
 	if err != nil {
@@ -68,4 +80,17 @@ func preferProtobuf(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	return config
+}
+
+// serverVersion asks at every call: a control plane is upgraded under a running controller.
+func serverVersion(server rest.Interface) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		body, err := server.Get().AbsPath("/version").SetHeader("Accept", "application/json").DoRaw(ctx)
+		if err != nil {
+			return "", err
+		}
+		var info version.Info
+		err = json.Unmarshal(body, &info)
+		return info.GitVersion, err
+	}
 }

@@ -1,4 +1,4 @@
-package controllers
+package apiserver
 
 import (
 	"context"
@@ -20,6 +20,7 @@ import (
 
 const (
 	eventBacklog = 4096
+	eventSenders = 8
 	eventTimeout = 10 * time.Second
 	maxEventNote = 1024
 )
@@ -35,7 +36,7 @@ type eventWriter struct {
 func startEventWriter(ctx context.Context, scheme *runtime.Scheme, server eventsv1client.EventsGetter) *eventWriter {
 	host, _ := os.Hostname()
 	w := &eventWriter{scheme: scheme, instance: text.Line("nodeops-"+host, 128), backlog: make(chan *eventsv1.Event, eventBacklog)}
-	for range writeParallelism {
+	for range eventSenders {
 		go w.send(ctx, server.Events(metav1.NamespaceDefault))
 	}
 	return w

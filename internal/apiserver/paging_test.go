@@ -1,8 +1,9 @@
-package controllers
+package apiserver
 
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // A cache that took the first page for the whole would have nodes seem deleted.
@@ -59,4 +61,27 @@ func TestAPagedListIsWholeEvenIfItExpiresMidway(t *testing.T) {
 	if cached := len(informer.GetStore().List()); cached != total {
 		t.Errorf("the cache has %d of %d nodes", cached, total)
 	}
+}
+
+func TestEachVisitsEveryPage(t *testing.T) {
+	pages := map[string]corev1.NodeList{
+		"":     {ListMeta: metav1.ListMeta{Continue: "more"}, Items: []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}}},
+		"more": {Items: []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "b"}}}},
+	}
+	var names []string
+	err := Each(t.Context(), pagedNodes{pages: pages}, &corev1.NodeList{}, func(node *corev1.Node) { names = append(names, node.Name) })
+	if err != nil || !slices.Equal(names, []string{"a", "b"}) {
+		t.Errorf("visited %v, with the error %v", names, err)
+	}
+}
+
+// pagedNodes has a page for each continue token.
+type pagedNodes struct {
+	client.Reader
+	pages map[string]corev1.NodeList
+}
+
+func (p pagedNodes) List(_ context.Context, list client.ObjectList, options ...client.ListOption) error {
+	*list.(*corev1.NodeList) = p.pages[(&client.ListOptions{}).ApplyOptions(options).Continue]
+	return nil
 }

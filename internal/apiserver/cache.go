@@ -1,4 +1,4 @@
-package controllers
+package apiserver
 
 import (
 	batchv1 "k8s.io/api/batch/v1"
@@ -26,7 +26,7 @@ func CacheOptions(namespace string) cache.Options {
 			&v1alpha1.NodeOperationPolicy{}:  {},
 			&v1alpha1.DatabaseCluster{}:      {},
 			&corev1.Namespace{}:              {Field: fields.OneTermEqualSelector("metadata.name", namespace)},
-			&corev1.Node{}:                   {Transform: trimming(trimNode)},
+			&corev1.Node{}:                   {Transform: trimming(TrimNode)},
 			&corev1.PersistentVolume{}:       {Transform: trimming(trimVolume)},
 			&storagev1.VolumeAttachment{}: {Transform: trimming(func(attachment *storagev1.VolumeAttachment) {
 				attachment.Annotations, attachment.Status = nil, storagev1.VolumeAttachmentStatus{}
@@ -52,8 +52,8 @@ func trimming[T client.Object](trim func(T)) toolscache.TransformFunc {
 	}
 }
 
-// trimNode drops the heartbeat too, so that two copies are equal unless something has happened.
-func trimNode(node *corev1.Node) {
+// TrimNode drops the heartbeat too, so that two copies are equal unless something has happened.
+func TrimNode(node *corev1.Node) {
 	conditions, info := node.Status.Conditions, node.Status.NodeInfo
 	for i := range conditions {
 		conditions[i].LastHeartbeatTime = metav1.Time{}

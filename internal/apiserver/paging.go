@@ -1,7 +1,8 @@
-package controllers
+package apiserver
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // pageSize bounds how many untrimmed objects are in memory at once.
@@ -52,4 +54,21 @@ func (p *pagedInformer) list(ctx context.Context, server toolscache.ListerWithCo
 	}}
 	all, _, err := pages.ListWithAlloc(ctx, metav1.ListOptions{})
 	return all, err
+}
+
+// Each lists through an uncached reader, and holds only one page at a time. empty gives the kind, and is not changed.
+func Each[T client.Object](ctx context.Context, live client.Reader, empty client.ObjectList, visit func(T), options ...client.ListOption) error {
+	for rest := ""; ; {
+		page := empty.DeepCopyObject().(client.ObjectList)
+		if err := live.List(ctx, page, append(slices.Clip(options), client.Limit(pageSize), client.Continue(rest))...); err != nil {
+			return err
+		}
+		err := meta.EachListItem(page, func(item runtime.Object) error {
+			visit(item.(T))
+			return nil
+		})
+		if rest = page.GetContinue(); err != nil || rest == "" {
+			return err
+		}
+	}
 }

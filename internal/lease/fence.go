@@ -1,4 +1,4 @@
-package controllers
+package lease
 
 import (
 	"net/http"
@@ -7,34 +7,30 @@ import (
 	"time"
 
 	"k8s.io/utils/clock"
-
-	"github.com/nodeops-dev/nodeops/internal/lease"
 )
 
-// leaseTrust is a little less than the 15 seconds after which a standby may take the lease.
-const leaseTrust = 13 * time.Second
+// trust is a little less than the 15 seconds after which a standby may take the lease.
+const trust = 13 * time.Second
 
-// leaseFence stops the writes of a leader that was frozen past its lease. On
+// Fence stops the writes of a leader that was frozen past its lease. On
 // waking, client-go lets it work on for ten seconds before it notices, and an
 // eviction carries no version that the new leader's work could have outdated.
-type leaseFence struct {
-	clock clock.PassiveClock
+type Fence struct {
+	Clock clock.PassiveClock
 	// renewedAt is when the last renewal that succeeded was sent.
 	renewedAt atomic.Pointer[time.Time]
 }
 
-func (f *leaseFence) held() bool {
+// Held reports whether the lease was renewed so lately that no other replica can have it.
+func (f *Fence) Held() bool {
 	renewedAt := f.renewedAt.Load()
-	return renewedAt != nil && f.clock.Since(*renewedAt) <= leaseTrust
+	return renewedAt != nil && f.Clock.Since(*renewedAt) <= trust
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
-
-func (f *leaseFence) wrap(next http.RoundTripper) http.RoundTripper {
+// Wrap returns a transport for the API server. It learns of the renewals by carrying them.
+func (f *Fence) Wrap(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(request *http.Request) (*http.Response, error) {
-		path, now := request.URL.Path, f.clock.Now()
+		path, now := request.URL.Path, f.Clock.Now()
 		switch {
 		// A standby has callers of /metrics reviewed.
 		case request.Method == http.MethodGet, strings.HasSuffix(path, "/tokenreviews"), strings.HasSuffix(path, "/subjectaccessreviews"):
@@ -45,8 +41,8 @@ func (f *leaseFence) wrap(next http.RoundTripper) http.RoundTripper {
 			}
 			return reply, err
 		default:
-			if !f.held() {
-				return nil, lease.ErrLapsed
+			if !f.Held() {
+				return refuse(request)
 			}
 		}
 		return next.RoundTrip(request)
