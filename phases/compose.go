@@ -44,18 +44,18 @@ type plan struct {
 // that every row has: on to the next, or else to RollingBack.
 func (h *handlers) compose(p plan) (*Table, error) {
 	rows := slices.Concat([]row{{
-		Phase: v1alpha1.PhasePending, Run: h.awaitAdmission, Patient: true, Pausable: true,
+		Phase: "Pending", Run: h.awaitAdmission, Patient: true, Pausable: true,
 		Doc: "Waits for its locks, and for every limit to allow it.",
 		On:  edges{fsm.Cancelled: v1alpha1.PhaseCancelled},
 	}, {
-		Phase: v1alpha1.PhaseValidating, Run: p.validate, Timeout: brief, Requeue: poll, Pausable: true,
+		Phase: "Validating", Run: p.validate, Timeout: brief, Requeue: poll, Pausable: true,
 		// A member's Upgrade that is up to date already releases a hold on its way out.
 		Harmless: !p.onMember,
 		Doc:      "Pins the target's identity, and refuses what cannot work.",
 		On:       p.shortcuts,
 	},
-		h.hookRow(v1alpha1.PhasePreStartHooks, v1alpha1.BeforeStart),
-	}, p.phases, []row{{Phase: v1alpha1.PhaseSucceeded, Final: true, Enter: p.finish}})
+		h.hookRow("PreStartHooks", v1alpha1.BeforeStart),
+	}, p.phases, []row{{Phase: "Succeeded", Final: true, Enter: p.finish}})
 
 	for i := range rows[:len(rows)-1] {
 		r := &rows[i]
@@ -72,13 +72,13 @@ func (h *handlers) compose(p plan) (*Table, error) {
 	}
 
 	return fsm.NewTable(p.name, append(rows, row{
-		Phase: v1alpha1.PhaseRollingBack, Run: rollBack(slices.Concat([]undoStep{h.endSwitchover}, p.undo, []undoStep{h.withdrawJobs, h.runRollbackHooks})),
+		Phase: "RollingBack", Run: rollBack(slices.Concat([]undoStep{h.endSwitchover}, p.undo, []undoStep{h.withdrawJobs, h.runRollbackHooks})),
 		Timeout: 20 * time.Minute, Requeue: poll,
 		Doc: "Undoes what the operation did, and lists what it could not. Past the point of no return, leaves a hold.",
 		On:  edges{fsm.Failed: v1alpha1.PhaseFailed, fsm.TimedOut: v1alpha1.PhaseFailed, withdrawn: v1alpha1.PhaseCancelled},
 	},
-		row{Phase: v1alpha1.PhaseFailed, Final: true},
-		row{Phase: v1alpha1.PhaseCancelled, Final: true},
+		row{Phase: "Failed", Final: true},
+		row{Phase: "Cancelled", Final: true},
 	)...)
 }
 

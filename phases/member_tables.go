@@ -7,6 +7,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 )
 
+// memberPlans are the tables of operations on a database's members. A spec gets the first that applies.
 func (h *handlers) memberPlans() []plan {
 	return []plan{{
 		name: "Member Drain", For: v1alpha1.Drain, onMember: true,
@@ -55,14 +56,14 @@ func migrates(spec *v1alpha1.NodeOperationSpec) bool {
 
 func handingOver(run handler, doc string) row {
 	return row{
-		Phase: v1alpha1.PhaseHandingOver, Run: run, Uninterruptible: switching,
+		Phase: "HandingOver", Run: run, Uninterruptible: switching,
 		Timeout: time.Hour, StuckAfter: 10 * time.Minute, Requeue: poll, Pausable: true, Doc: doc,
 	}
 }
 
 func awaitingMember(run handler, doc string) row {
 	return row{
-		Phase: v1alpha1.PhaseAwaitingMember, Run: run,
+		Phase: "AwaitingMember", Run: run,
 		Timeout: time.Hour, StuckAfter: 15 * time.Minute, Requeue: poll, Pausable: true, Doc: doc,
 	}
 }
@@ -88,7 +89,7 @@ func (h *handlers) spare() row {
 // quiesce takes a member out of service.
 func (h *handlers) quiesce() []row {
 	return []row{h.spare(), {
-		Phase: v1alpha1.PhaseQuiescing, PointOfNoReturn: h.switchingOr(h.member(spareMember, readyToQuiesce)), Run: h.member(quiesceMember),
+		Phase: "Quiescing", PointOfNoReturn: h.switchingOr(h.member(spareMember, readyToQuiesce)), Run: h.member(quiesceMember),
 		Timeout: 30 * time.Minute, Requeue: poll, Uninterruptible: switching,
 		Doc: "Takes the member out of its Services, and drains or fences it.",
 	}}
@@ -96,11 +97,11 @@ func (h *handlers) quiesce() []row {
 
 func (h *handlers) upgradeMember() []row {
 	return []row{{
-		Phase: v1alpha1.PhaseSnapshotting, Run: h.member(takeSnapshot), When: snapshots,
+		Phase: "Snapshotting", Run: h.member(takeSnapshot), When: snapshots,
 		Timeout: 30 * time.Minute, Requeue: poll,
 		Doc: "Takes a snapshot, if the database can. It is deleted on success.",
 	}, {
-		Phase: v1alpha1.PhaseUpgrading, Run: h.member(setImage),
+		Phase: "Upgrading", Run: h.member(setImage),
 		Timeout: brief, Requeue: poll,
 		Doc: "Holds the StatefulSet at OnDelete, and sets its image.",
 	}}
@@ -108,7 +109,7 @@ func (h *handlers) upgradeMember() []row {
 
 func (h *handlers) restart() []row {
 	return []row{{
-		Phase: v1alpha1.PhaseRestarting, Run: h.member(replacePod),
+		Phase: "Restarting", Run: h.member(replacePod),
 		Timeout: 30 * time.Minute, Requeue: poll,
 		Doc: "Deletes the pod, and waits for its successor.",
 	},
@@ -119,15 +120,15 @@ func (h *handlers) restart() []row {
 // scaleUp allows a new member many hours, in which it copies its share of the data.
 func (h *handlers) scaleUp() []row {
 	return []row{{
-		Phase: v1alpha1.PhaseScalingUp, PointOfNoReturn: h.member(readyToGrow), Run: h.member(growRack), When: addsMember,
+		Phase: "ScalingUp", PointOfNoReturn: h.member(readyToGrow), Run: h.member(growRack), When: addsMember,
 		Timeout: time.Hour, StuckAfter: 10 * time.Minute, Requeue: poll,
 		Doc: "Waits until the members are healthy, and adds one to the rack, unless the member is there already.",
 	}, {
-		Phase: v1alpha1.PhaseAwaitingMember, Run: h.member(admitMember),
+		Phase: "AwaitingMember", Run: h.member(admitMember),
 		Timeout: 24 * time.Hour, StuckAfter: time.Hour, Requeue: poll, Pausable: true,
 		Doc: "Waits until the server has joined its ring, or follows the primary. Restarts one that is drained.",
 	}, {
-		Phase: v1alpha1.PhaseRegistering, Run: h.member(stayMember, serveMember),
+		Phase: "Registering", Run: h.member(stayMember, serveMember),
 		Timeout: 24 * time.Hour, StuckAfter: time.Hour, Requeue: poll, Pausable: true,
 		Doc: "Waits until it has caught up, and gives it to its Services.",
 	}}
@@ -135,15 +136,15 @@ func (h *handlers) scaleUp() []row {
 
 func (h *handlers) scaleDown() []row {
 	return []row{h.spare(), {
-		Phase: v1alpha1.PhaseLeaving, PointOfNoReturn: h.switchingOr(h.member(checkSpare, spareMember, readyToLeave)), Run: h.member(leave),
+		Phase: "Leaving", PointOfNoReturn: h.switchingOr(h.member(checkSpare, spareMember, readyToLeave)), Run: h.member(leave),
 		Timeout: 48 * time.Hour, StuckAfter: 12 * time.Hour, Requeue: poll, Uninterruptible: switching,
 		Doc: "Has the member leave the cluster, and marks its Service and its claims.",
 	}, {
-		Phase: v1alpha1.PhaseScalingDown, Run: h.member(shrinkRack),
+		Phase: "ScalingDown", Run: h.member(shrinkRack),
 		Timeout: 30 * time.Minute, Requeue: poll,
 		Doc: "Lowers the StatefulSet's replicas, and waits until the pod is gone.",
 	}, {
-		Phase: v1alpha1.PhaseForgetting, Run: h.member(forgetMember),
+		Phase: "Forgetting", Run: h.member(forgetMember),
 		Timeout: brief, Requeue: poll,
 		Doc: "Has orchestrator forget the member, and deletes its claims under `deleteVolumes`.",
 	}}
@@ -152,30 +153,30 @@ func (h *handlers) scaleDown() []row {
 // migrate moves a database to a StatefulSet with another serviceName, which cannot be edited.
 func (h *handlers) migrate() []row {
 	return []row{{
-		Phase: v1alpha1.PhaseRegistering, Run: h.member(registerAll),
+		Phase: "Registering", Run: h.member(registerAll),
 		Timeout: brief, Requeue: poll, Pausable: true,
 		Doc: "Has orchestrator discover every member.",
 	},
 		handingOver(h.switchingOr(h.member(crownMember)), "Waits until all members are healthy, and makes member 0 the primary."),
 		{
-			Phase: v1alpha1.PhaseScalingDown, PointOfNoReturn: h.switchingOr(h.member(crownMember, saveCopy)), Run: h.member(shrinkToPrimary),
+			Phase: "ScalingDown", PointOfNoReturn: h.switchingOr(h.member(crownMember, saveCopy)), Run: h.member(shrinkToPrimary),
 			Timeout: 30 * time.Minute, Requeue: poll, Uninterruptible: switching,
 			Doc: "Checks the primary again, saves a copy of the StatefulSet, and scales it to one.",
 		}, {
-			Phase: v1alpha1.PhaseForgetting, Run: h.member(forgetReplicas),
+			Phase: "Forgetting", Run: h.member(forgetReplicas),
 			Timeout: brief, Requeue: poll,
 			Doc: "Has orchestrator forget the replicas' old names.",
 		}, {
-			Phase: v1alpha1.PhaseRecreating, Run: h.recreate,
+			Phase: "Recreating", Run: h.recreate,
 			Timeout: 30 * time.Minute, Requeue: poll,
 			Doc: "Replaces the StatefulSet, deletes the old headless Service, and restarts member 0 under its new name.",
 		}, {
 			// Not pausable: until member 0 is unfenced, nothing takes writes.
-			Phase: v1alpha1.PhaseAwaitingMember, Run: h.member(restorePrimary, restoreReplicas),
+			Phase: "AwaitingMember", Run: h.member(restorePrimary, restoreReplicas),
 			Timeout: time.Hour, StuckAfter: 15 * time.Minute, Requeue: poll,
 			Doc: "Makes member 0 take writes again, and restores the replicas and their replication.",
 		}, {
-			Phase: v1alpha1.PhaseMarking, Run: h.member(markLayout),
+			Phase: "Marking", Run: h.member(markLayout),
 			Timeout: brief, Requeue: poll,
 			Doc: "Sets the layout annotation, and deletes the copy.",
 		}}

@@ -16,6 +16,10 @@ const (
 	poll = 2 * time.Second
 )
 
+// nodePlans are the tables of operations on nodes. A spec gets the first that applies.
+//
+// A row spells out its phase's name. From the rows, make generate writes the
+// constant that other code uses, the CRDs' validation and the phase reference.
 func (h *handlers) nodePlans() []plan {
 	return []plan{{
 		name: "Drain", For: v1alpha1.Drain,
@@ -58,35 +62,35 @@ func (h *handlers) nodePlans() []plan {
 // evacuate takes a node out of service, and empties it.
 func (h *handlers) evacuate() []row {
 	return []row{{
-		Phase: v1alpha1.PhaseCordoning, Run: h.evacuating(h.cordon),
+		Phase: "Cordoning", Run: h.evacuating(h.cordon),
 		Timeout: brief, Requeue: watched, Pausable: true,
 		Doc: "Cordons the node, and excludes it from load balancers.",
 	},
-		h.hookRow(v1alpha1.PhasePreDrainHooks, v1alpha1.BeforeDrain),
+		h.hookRow("PreDrainHooks", v1alpha1.BeforeDrain),
 		{
-			Phase: v1alpha1.PhaseWaitingPods, Run: h.evacuating(h.awaitChosenPods), When: h.hasChosenPods,
+			Phase: "WaitingPods", Run: h.evacuating(h.awaitChosenPods), When: h.hasChosenPods,
 			Timeout: 3 * time.Hour, Requeue: watched, Pausable: true,
 			Doc: "Waits for the pods that a Wait rule or do-not-disrupt protects, if there are any.",
 		},
 		h.clearDatabases(),
 		{
-			Phase: v1alpha1.PhaseRemovingLabels, Run: h.evacuating(h.removeLabels), When: removesLabels,
+			Phase: "RemovingLabels", Run: h.evacuating(h.removeLabels), When: removesLabels,
 			Timeout: brief, Requeue: watched, Pausable: true,
 			Doc: "Takes `removeLabels` off the pods, if that is set.",
 		}, {
-			Phase: v1alpha1.PhaseDraining, Run: h.evacuating(h.drain),
+			Phase: "Draining", Run: h.evacuating(h.drain),
 			Timeout: time.Hour, StuckAfter: 10 * time.Minute, Requeue: watched, Pausable: true,
 			Doc: "Evicts the pods in order, those under a Surge rule once they are replaced, and waits until they are gone.",
 		}, {
-			Phase: v1alpha1.PhaseForcing, Run: h.evacuating(h.force), When: wasForced,
+			Phase: "Forcing", Run: h.evacuating(h.force), When: wasForced,
 			Timeout: 20 * time.Minute, Requeue: watched, Pausable: true,
 			Doc: "Deletes the pods that are left, if Draining timed out under `onTimeout: Force`.",
 		}, {
-			Phase: v1alpha1.PhaseDetachingVolumes, Run: h.evacuating(h.whileEmpty(h.awaitDetach)), When: h.hasAttachments,
+			Phase: "DetachingVolumes", Run: h.evacuating(h.whileEmpty(h.awaitDetach)), When: h.hasAttachments,
 			Timeout: 15 * time.Minute, Requeue: watched, Pausable: true,
 			Doc: "Waits for the volumes of the pods that left to detach, if any are attached.",
 		}, {
-			Phase: v1alpha1.PhaseAwaitingLoadBalancer, Run: h.evacuating(h.whileEmpty(awaitLoadBalancer)), When: loadBalancerLingers,
+			Phase: "AwaitingLoadBalancer", Run: h.evacuating(h.whileEmpty(awaitLoadBalancer)), When: loadBalancerLingers,
 			Timeout: 150 * time.Minute, Requeue: watched, Pausable: true,
 			Doc: "Waits out what the drain has left of `loadBalancerDelay`, if anything.",
 		}}
@@ -94,7 +98,7 @@ func (h *handlers) evacuate() []row {
 
 func (h *handlers) upgrade() []row {
 	return []row{{
-		Phase: v1alpha1.PhaseUpgrading, PointOfNoReturn: h.drained(h.readyToUpgrade), Run: h.runUpgrade,
+		Phase: "Upgrading", PointOfNoReturn: h.drained(h.readyToUpgrade), Run: h.runUpgrade,
 		Timeout: time.Hour, Requeue: watched,
 		Doc: "Runs the Job on the node, once, and waits for the version or the boot ID to prove it.",
 	}}
@@ -102,16 +106,16 @@ func (h *handlers) upgrade() []row {
 
 // remove destroys an empty node: the machine first, or its kubelet could register again.
 func (h *handlers) remove() []row {
-	hooks := h.hookRow(v1alpha1.PhasePreTerminateHooks, v1alpha1.BeforeTerminate)
+	hooks := h.hookRow("PreTerminateHooks", v1alpha1.BeforeTerminate)
 	hooks.Run = h.drained(hooks.Run)
 	return []row{
 		hooks,
 		{
-			Phase: v1alpha1.PhaseTerminating, PointOfNoReturn: h.drained(h.readyToTerminate), Run: h.terminate,
+			Phase: "Terminating", PointOfNoReturn: h.drained(h.readyToTerminate), Run: h.terminate,
 			Timeout: time.Hour, StuckAfter: 15 * time.Minute, Requeue: poll,
 			Doc: "Has the provider terminate the machine, and waits until it is gone.",
 		}, {
-			Phase: v1alpha1.PhaseDeletingNode, Run: h.deleteNode,
+			Phase: "DeletingNode", Run: h.deleteNode,
 			Timeout: brief, Requeue: watched,
 			Doc: "Deletes the Node object.",
 		}}
@@ -119,7 +123,7 @@ func (h *handlers) remove() []row {
 
 func (h *handlers) provision() []row {
 	return []row{{
-		Phase: v1alpha1.PhaseProvisioning, Run: h.launch, When: launches,
+		Phase: "Provisioning", Run: h.launch, When: launches,
 		Timeout: 20 * time.Minute, Requeue: poll,
 		Doc: "Has the provider make one machine, unless the node is named.",
 	}}
@@ -128,25 +132,25 @@ func (h *handlers) provision() []row {
 // admit brings a node into service: the replacement if there is one, and otherwise the target.
 func (h *handlers) admit() []row {
 	return []row{{
-		Phase: v1alpha1.PhaseAwaitingReady, Run: h.awaitReady,
+		Phase: "AwaitingReady", Run: h.awaitReady,
 		Timeout: 20 * time.Minute, Requeue: watched, Pausable: true,
 		Doc: "Waits for the node to register and be Ready.",
 	},
-		h.hookRow(v1alpha1.PhaseVerifying, v1alpha1.BeforeService),
+		h.hookRow("Verifying", v1alpha1.BeforeService),
 		{
-			Phase: v1alpha1.PhaseUncordoning, Run: h.uncordon, Uninterruptible: always,
+			Phase: "Uncordoning", Run: h.uncordon, Uninterruptible: always,
 			Timeout: brief, Requeue: watched,
 			Doc: "Lifts our own marks, the hold and the joining taint.",
 		}}
 }
 
 func (h *handlers) settleReplacement() []row {
-	return []row{h.hookRow(v1alpha1.PhaseSettlingReplacement, v1alpha1.AfterService)}
+	return []row{h.hookRow("SettlingReplacement", v1alpha1.AfterService)}
 }
 
 func (h *handlers) settle() []row {
 	return []row{{
-		Phase: v1alpha1.PhaseSettling, Run: h.settleDown, When: unsettled,
+		Phase: "Settling", Run: h.settleDown, When: unsettled,
 		Timeout: time.Hour, StuckAfter: 10 * time.Minute, Requeue: poll, Pausable: true,
 		Doc: "Keeps the slot until AfterService hooks and `awaitWorkloads` are content, if there are any.",
 	}}

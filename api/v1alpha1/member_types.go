@@ -4,22 +4,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// The phases of operations on members. Operations on nodes have HandingOver and AwaitingMember too.
-const (
-	PhaseHandingOver    Phase = "HandingOver"
-	PhaseQuiescing      Phase = "Quiescing"
-	PhaseSnapshotting   Phase = "Snapshotting"
-	PhaseRestarting     Phase = "Restarting"
-	PhaseAwaitingMember Phase = "AwaitingMember"
-	PhaseScalingUp      Phase = "ScalingUp"
-	PhaseRegistering    Phase = "Registering"
-	PhaseLeaving        Phase = "Leaving"
-	PhaseScalingDown    Phase = "ScalingDown"
-	PhaseForgetting     Phase = "Forgetting"
-	PhaseRecreating     Phase = "Recreating"
-	PhaseMarking        Phase = "Marking"
-)
-
 // MemberReference names a pod of a DatabaseCluster.
 type MemberReference struct {
 	// namespace is the DatabaseCluster's.

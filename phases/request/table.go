@@ -59,38 +59,38 @@ type (
 func NewTable(deps Deps) (*Table, error) {
 	h := &handlers{deps}
 	return fsm.NewTable("Request", row{
-		Phase: v1alpha1.PhasePending, Run: h.awaitPredecessors, Patient: true, Pausable: true,
+		Phase: "Pending", Run: h.awaitPredecessors, Patient: true, Pausable: true,
 		Doc: "Checks the spec, and waits for the requests in `after` to succeed.",
 		On:  edges{fsm.Done: v1alpha1.PhaseFanningOut, fsm.Failed: v1alpha1.PhaseFailed, fsm.Cancelled: v1alpha1.PhaseCancelled},
 	}, row{
-		Phase: v1alpha1.PhaseFanningOut, Run: h.fanOut, Timeout: 30 * time.Minute, Requeue: time.Second, Pausable: true,
+		Phase: "FanningOut", Run: h.fanOut, Timeout: 30 * time.Minute, Requeue: time.Second, Pausable: true,
 		Doc: "Refuses what cannot work, and creates a queued operation for every target.",
 		On: edges{
 			fsm.Done:   v1alpha1.PhaseRunning,
 			fsm.Failed: v1alpha1.PhaseCancelling, fsm.TimedOut: v1alpha1.PhaseCancelling, fsm.Cancelled: v1alpha1.PhaseCancelling,
 		},
 	}, row{
-		Phase: v1alpha1.PhaseRunning, Run: h.tending(running), Patient: true,
+		Phase: "Running", Run: h.tending(running), Patient: true,
 		Doc: "Counts its operations while the admitter starts them. Each has deadlines of its own.",
 		On: edges{
 			fsm.Done: v1alpha1.PhaseSucceeded, fsm.Failed: v1alpha1.PhaseFailed,
 			halt: v1alpha1.PhaseHalted, fsm.Cancelled: v1alpha1.PhaseCancelling,
 		},
 	}, row{
-		Phase: v1alpha1.PhaseHalted, Run: h.tending(halted), Patient: true,
+		Phase: "Halted", Run: h.tending(halted), Patient: true,
 		Doc: "Starts nothing, because more than `maxFailures` have failed.",
 		On:  edges{resume: v1alpha1.PhaseRunning, fsm.Cancelled: v1alpha1.PhaseCancelling},
 	}, row{
-		Phase: v1alpha1.PhaseCancelling, Run: h.cancel, Patient: true,
+		Phase: "Cancelling", Run: h.cancel, Patient: true,
 		Doc: "Cancels its operations, and waits for them to end.",
 		On:  edges{withdrawn: v1alpha1.PhaseCancelled, fsm.Failed: v1alpha1.PhaseFailed},
 	}, row{
-		Phase: v1alpha1.PhaseSucceeded, Final: true, Enter: h.stopSteering, Run: h.cancelLatecomers,
+		Phase: "Succeeded", Final: true, Enter: h.stopSteering, Run: h.cancelLatecomers,
 	}, row{
-		Phase: v1alpha1.PhaseFailed, Final: true, Enter: h.stopSteering, Run: h.awaitRetry,
+		Phase: "Failed", Final: true, Enter: h.stopSteering, Run: h.awaitRetry,
 		On: edges{retry: v1alpha1.PhaseRunning},
 	}, row{
-		Phase: v1alpha1.PhaseCancelled, Final: true, Enter: h.stopSteering, Run: h.cancelLatecomers,
+		Phase: "Cancelled", Final: true, Enter: h.stopSteering, Run: h.cancelLatecomers,
 	})
 }
 

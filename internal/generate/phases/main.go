@@ -1,5 +1,5 @@
-// Command phases writes all that follows from the tables: the phase reference,
-// and the phase names that validation accepts. Run it from the module's root.
+// Command phases writes all that follows from the tables: the phases' constants,
+// the names that validation accepts, and the reference. Run it from the module's root.
 package main
 
 import (
@@ -27,7 +27,12 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	names, err := constants(tables, requests)
+	if err != nil {
+		return err
+	}
 	return errors.Join(
+		os.WriteFile("api/v1alpha1/zz_generated.phases.go", names, 0o644),
 		os.WriteFile("api/v1alpha1/zz_generated.phaselimits.go", phaseLimits(tables), 0o644),
 		os.WriteFile("docs/reference/phases.md", reference(tables, requests), 0o644),
 	)
