@@ -30,7 +30,7 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .status.ready
+    - jsonPath: .status.readySummary
       name: Ready
       type: string
     - jsonPath: .status.primary
@@ -119,9 +119,9 @@ spec:
               mysql:
                 description: mysql says how to reach MySQL members.
                 properties:
-                  credentialsSecret:
+                  credentialsSecretName:
                     description: |-
-                      credentialsSecret holds username, password, replicationUsername and
+                      credentialsSecretName holds username, password, replicationUsername and
                       replicationPassword, and optionally ca.crt. With it, members are managed by SQL.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -143,9 +143,9 @@ spec:
                         maxLength: 128
                         pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
                         type: string
-                      credentialsSecret:
-                        description: credentialsSecret holds the username and password
-                          for basic authentication.
+                      credentialsSecretName:
+                        description: credentialsSecretName holds the username and
+                          password for basic authentication.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
@@ -156,8 +156,8 @@ spec:
                         maximum: 65535
                         minimum: 1
                         type: integer
-                      service:
-                        description: service, in this namespace, selects orchestrator's
+                      serviceName:
+                        description: serviceName, in this namespace, selects orchestrator's
                           pods.
                         maxLength: 63
                         pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
@@ -170,8 +170,8 @@ spec:
                         type: string
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of orchestrator.service and orchestrator.url
-                      rule: has(self.service) != has(self.url)
+                    - message: set exactly one of orchestrator.serviceName and orchestrator.url
+                      rule: has(self.serviceName) != has(self.url)
                   port:
                     default: 3306
                     description: port is where the servers listen.
@@ -209,8 +209,8 @@ spec:
                         != self.replica'
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of mysql.credentialsSecret and mysql.orchestrator
-                  rule: has(self.credentialsSecret) != has(self.orchestrator)
+                - message: set exactly one of mysql.credentialsSecretName and mysql.orchestrator
+                  rule: has(self.credentialsSecretName) != has(self.orchestrator)
               repositories:
                 description: |-
                   repositories are those that an Upgrade may move to. Without an entry, only
@@ -224,9 +224,9 @@ spec:
               scylla:
                 description: scylla says how to reach ScyllaDB members.
                 properties:
-                  agentTokenSecret:
+                  agentTokenSecretName:
                     description: |-
-                      agentTokenSecret holds the Manager agent's token under auth-token.yaml, and
+                      agentTokenSecretName holds the Manager agent's token under auth-token.yaml, and
                       optionally ca.crt. Without it, the REST API is called directly.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -480,9 +480,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
-              ready:
-                description: ready is the ready members out of all members, as in
-                  2/3.
+              readySummary:
+                description: readySummary is the ready members out of all members,
+                  as in 2/3, for kubectl get.
                 maxLength: 32
                 type: string
             type: object
@@ -527,7 +527,7 @@ spec:
     - jsonPath: .status.drifted
       name: Drifted
       type: integer
-    - jsonPath: .status.why
+    - jsonPath: .status.triggerSummary
       name: Why
       type: string
     - jsonPath: .status.reason
@@ -539,7 +539,7 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: .status.schedule.next
+    - jsonPath: .status.cron.nextAt
       name: Next Schedule
       priority: 1
       type: string
@@ -740,8 +740,9 @@ spec:
                       that wait their turn.
                     type: boolean
                   template:
-                    description: 'template is the operation to run on each drifted
-                      node: an Upgrade or a Cycle.'
+                    description: |-
+                      template is the operation to run on each drifted node: an Upgrade or a Cycle. A change,
+                      even to a field that is live on an operation, applies to the next request.
                     properties:
                       cycle:
                         description: cycle says in which order a Cycle works.
@@ -1419,6 +1420,24 @@ spec:
                 description: triggers say what makes a node drift. Any one of them
                   is enough.
                 properties:
+                  cron:
+                    description: cron fires, each time that its schedule is due, for
+                      every node that was there at that time.
+                    properties:
+                      schedule:
+                        description: schedule is five cron fields, or a name such
+                          as @weekly.
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                      timeZone:
+                        description: timeZone is the IANA zone of schedule, such as
+                          Europe/Berlin. The default is UTC.
+                        maxLength: 64
+                        type: string
+                    required:
+                    - schedule
+                    type: object
                   daemonSets:
                     description: |-
                       daemonSets fires when the node's pod of one of these is behind its newest
@@ -1534,29 +1553,12 @@ spec:
                             && duration(self) > duration('0s') && duration(self) <=
                             duration('8760h')
                     type: object
-                  schedule:
-                    description: schedule fires, each time that it is due, for every
-                      node that was there at that time.
-                    properties:
-                      cron:
-                        description: cron is five cron fields, or a name such as @weekly.
-                        maxLength: 128
-                        minLength: 1
-                        type: string
-                      timeZone:
-                        description: timeZone is the IANA zone of cron, such as Europe/Berlin.
-                          The default is UTC.
-                        maxLength: 64
-                        type: string
-                    required:
-                    - cron
-                    type: object
                 type: object
                 x-kubernetes-validations:
                 - message: at least one of outdatedMachine, daemonSets, maxAge, kubeletBelow,
-                    marks and schedule is required
+                    marks and cron is required
                   rule: has(self.outdatedMachine) || has(self.daemonSets) || has(self.maxAge)
-                    || has(self.kubeletBelow) || has(self.marks) || has(self.schedule)
+                    || has(self.kubeletBelow) || has(self.marks) || has(self.cron)
             required:
             - nodeSelector
             - request
@@ -1644,17 +1646,40 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              createdRequests:
+                description: createdRequests is how many requests the policy has created.
+                format: int64
+                type: integer
+              cron:
+                description: cron is the state of triggers.cron.
+                properties:
+                  nextAt:
+                    description: nextAt is when it is due. It stays in the past until
+                      a request has been created for it.
+                    format: date-time
+                    type: string
+                  schedule:
+                    description: schedule is five cron fields, or a name such as @weekly.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  timeZone:
+                    description: timeZone is the IANA zone of schedule, such as Europe/Berlin.
+                      The default is UTC.
+                    maxLength: 64
+                    type: string
+                required:
+                - nextAt
+                - schedule
+                type: object
               drifted:
-                description: drifted is how many of them have drifted. It is zero
-                  while a trigger cannot be read.
+                description: |-
+                  drifted is how many of them have drifted. While a trigger cannot be read it is
+                  zero, and the condition Drifted is Unknown.
                 format: int32
                 type: integer
-              message:
-                description: message gives the details.
-                maxLength: 1024
-                type: string
-              nodes:
-                description: nodes is a sample of the drifted nodes.
+              driftedNodes:
+                description: driftedNodes is a sample of the drifted nodes.
                 items:
                   description: DriftedNode is one drifted node.
                   properties:
@@ -1663,29 +1688,33 @@ spec:
                         now.
                       maxLength: 200
                       type: string
+                    message:
+                      description: message says what has drifted.
+                      maxLength: 200
+                      type: string
                     name:
                       description: name is the node's.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
-                    why:
-                      description: why says what has drifted.
-                      maxLength: 200
-                      type: string
                   required:
+                  - message
                   - name
-                  - why
                   type: object
                 maxItems: 10
                 type: array
                 x-kubernetes-list-type: atomic
+              message:
+                description: message gives the details.
+                maxLength: 1024
+                type: string
               observedGeneration:
                 description: observedGeneration is the generation of the spec that
                   this status answers.
                 format: int64
                 type: integer
               observedRetry:
-                description: observedRetry is the value of spec.retry at which rolled
+                description: observedRetry is the value of spec.retry at which rolledNodes
                   was last emptied.
                 format: int32
                 type: integer
@@ -1699,25 +1728,22 @@ spec:
                   exists.
                 maxLength: 63
                 type: string
-              requests:
-                description: requests is how many requests the policy has created.
-                format: int64
-                type: integer
               revision:
-                description: revision is a hash of the triggers and the operation's
-                  template, which rolled is about.
+                description: |-
+                  revision is a hash of the triggers and the operation's template, which rolledNodes is about.
+                  For the controller's own use.
                 maxLength: 16
                 type: string
-              rolled:
+              rolledNodes:
                 description: |-
-                  rolled is a sample of the nodes that its operations have left behind, which
+                  rolledNodes is a sample of the nodes that its operations have left behind, which
                   it watches for a trigger that stays or comes back. Those not cured come first.
                 items:
                   description: 'RolledNode is a node as an operation left it: the
                     upgraded one, or a replacement.'
                   properties:
-                    at:
-                      description: at is when it succeeded.
+                    finishedAt:
+                      description: finishedAt is when it succeeded.
                       format: date-time
                       type: string
                     name:
@@ -1747,7 +1773,7 @@ spec:
                       maxLength: 64
                       type: string
                   required:
-                  - at
+                  - finishedAt
                   - name
                   - operation
                   - rolls
@@ -1757,35 +1783,14 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
-              schedule:
-                description: schedule is the state of triggers.schedule.
-                properties:
-                  cron:
-                    description: cron is five cron fields, or a name such as @weekly.
-                    maxLength: 128
-                    minLength: 1
-                    type: string
-                  next:
-                    description: next is when it is due. It stays in the past until
-                      a request has been created for it.
-                    format: date-time
-                    type: string
-                  timeZone:
-                    description: timeZone is the IANA zone of cron, such as Europe/Berlin.
-                      The default is UTC.
-                    maxLength: 64
-                    type: string
-                required:
-                - cron
-                - next
-                type: object
               selected:
                 description: selected is how many nodes nodeSelector matches.
                 format: int32
                 type: integer
               sightings:
-                description: sightings are the oldest first sightings of marks that
-                  have a "for" and no time of their own.
+                description: |-
+                  sightings are the oldest first sightings of marks that have a "for" and no time of their own.
+                  For the controller's own use.
                 items:
                   description: Sighting is when a mark was first seen on a node.
                   properties:
@@ -1793,22 +1798,26 @@ spec:
                       description: mark is its kind, key and value.
                       maxLength: 600
                       type: string
-                    node:
-                      description: node is the node's UID.
+                    nodeUID:
+                      description: nodeUID is the node's.
                       maxLength: 64
                       type: string
-                    since:
-                      description: since is when.
+                    seenAt:
+                      description: seenAt is when.
                       format: date-time
                       type: string
                   required:
                   - mark
-                  - node
-                  - since
+                  - nodeUID
+                  - seenAt
                   type: object
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: atomic
+              triggerSummary:
+                description: triggerSummary is triggers on one line, for kubectl get.
+                maxLength: 256
+                type: string
               triggers:
                 additionalProperties:
                   format: int32
@@ -1817,10 +1826,6 @@ spec:
                   the spec. A node may count for several.
                 maxProperties: 8
                 type: object
-              why:
-                description: why is triggers on one line.
-                maxLength: 256
-                type: string
             type: object
         required:
         - spec
@@ -2124,7 +2129,9 @@ spec:
                   that an evicted pod lands where it need not move again.
                 type: boolean
               template:
-                description: template is the operation to run on each target.
+                description: |-
+                  template is the operation to run on each target. It is immutable: its live
+                  fields can be changed on each operation.
                 properties:
                   cycle:
                     description: cycle says in which order a Cycle works.
@@ -4159,8 +4166,9 @@ spec:
                       evictions.'
                     type: boolean
                   labelsRestored:
-                    description: labelsRestored is set once a rollback has put removeLabels
-                      back.
+                    description: |-
+                      labelsRestored is set once a rollback has put removeLabels back.
+                      For the controller's own use.
                     type: boolean
                   pods:
                     description: pods is how many pods had to leave.
@@ -4179,11 +4187,13 @@ spec:
                     description: |-
                       rollbackFrom is the newest resource version among the node's pods when a rollback
                       began. No patch that was sent before can land on a pod that has changed since.
+                      For the controller's own use.
                     maxLength: 64
                     type: string
                   surgingIn:
-                    description: surgingIn are the namespaces in which a surge may
-                      have changed pods. Each is saved before the first change.
+                    description: |-
+                      surgingIn are the namespaces in which a surge may have changed pods. Each is saved before the first change.
+                      For the controller's own use.
                     items:
                       description: NamespaceName is the name of a namespace.
                       maxLength: 63
@@ -4193,8 +4203,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   tolerating:
-                    description: tolerating are the pods that no cordon keeps away,
-                      and that get their one eviction.
+                    description: |-
+                      tolerating are the pods that no cordon keeps away, and that get their one eviction.
+                      For the controller's own use.
                     items:
                       description: ToleratingPod is a pod whose successor may come
                         back to a cordoned node.
@@ -4243,8 +4254,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   waitExpired:
-                    description: 'waitExpired is set once onTimeout: Force has ended
-                      the wait for chosen pods.'
+                    description: |-
+                      waitExpired is set once onTimeout: Force has ended the wait for chosen pods.
+                      For the controller's own use.
                     type: boolean
                 required:
                 - cordonedAt
@@ -4347,18 +4359,22 @@ spec:
                   provider.
                 properties:
                   memo:
-                    description: memo is the provider's own note of how far it got.
+                    description: |-
+                      memo is the provider's own note of how far it got.
+                      For the controller's own use.
                     maxLength: 32768
                     type: string
                   newestNodeAt:
                     description: |-
                       newestNodeAt is when the cluster's newest node had registered as the operation
                       began. A later one may be the machine of a launch whose reply was lost.
+                      For the controller's own use.
                     format: date-time
                     type: string
                   newestNodes:
-                    description: newestNodes are the UIDs of the nodes that had registered
-                      in that second.
+                    description: |-
+                      newestNodes are the UIDs of the nodes that had registered in that second.
+                      For the controller's own use.
                     items:
                       maxLength: 64
                       type: string
@@ -4378,7 +4394,9 @@ spec:
                 description: member is the state of an operation on a member.
                 properties:
                   adopted:
-                    description: adopted is set if the member had a Failed hold.
+                    description: |-
+                      adopted is set if the member had a Failed hold.
+                      For the controller's own use.
                     type: boolean
                   database:
                     description: database is the DatabaseCluster's name.
@@ -4386,15 +4404,17 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   down:
-                    description: down is set if the server did not run, so that there
-                      was nothing to quiesce.
+                    description: |-
+                      down is set if the server did not run, so that there was nothing to quiesce.
+                      For the controller's own use.
                     type: boolean
                   layout:
                     description: layout is the state of a layout migration.
                     properties:
                       copyUID:
-                        description: copyUID is the ConfigMap that the StatefulSet
-                          is saved in.
+                        description: |-
+                          copyUID is the ConfigMap that the StatefulSet is saved in.
+                          For the controller's own use.
                         maxLength: 64
                         type: string
                       newService:
@@ -4408,22 +4428,27 @@ spec:
                         maxLength: 63
                         type: string
                       recreated:
-                        description: recreated is set once rackUID is the new StatefulSet's.
+                        description: |-
+                          recreated is set once rackUID is the new StatefulSet's.
+                          For the controller's own use.
                         type: boolean
                       replicas:
                         description: replicas is the size to return to.
                         format: int32
                         type: integer
                       resumed:
-                        description: resumed is set if an earlier attempt saved that
-                          copy.
+                        description: |-
+                          resumed is set if an earlier attempt saved that copy.
+                          For the controller's own use.
                         type: boolean
                     required:
                     - newService
                     - replicas
                     type: object
                   new:
-                    description: new is set if a Join adds the member to its rack.
+                    description: |-
+                      new is set if a Join adds the member to its rack.
+                      For the controller's own use.
                     type: boolean
                   podUID:
                     description: podUID is the pod that is to be replaced.
@@ -4638,8 +4663,9 @@ spec:
                     type: object
                 type: object
               wantedLock:
-                description: wantedLock is a database's lock that the operation found
-                  it needs after it had started.
+                description: |-
+                  wantedLock is a database's lock that the operation found it needs after it had started.
+                  For the controller's own use.
                 maxLength: 400
                 type: string
             type: object

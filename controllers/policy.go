@@ -201,9 +201,9 @@ func (r *policyReconciler) create(ctx context.Context, m *policyMemory, policy *
 
 func (r *policyReconciler) announcePolicy(ctx context.Context, was, is *v1alpha1.NodeOperationPolicy) {
 	status := &is.Status
-	if status.Requests > was.Status.Requests {
-		ctrl.LoggerFrom(ctx).Info("created a request", "request", status.Request, "why", status.Why)
-		r.events.Eventf(is, nil, corev1.EventTypeNormal, string(v1alpha1.ReasonRolling), "CreateRequest", "created request %s: %s", status.Request, status.Why)
+	if status.CreatedRequests > was.Status.CreatedRequests {
+		ctrl.LoggerFrom(ctx).Info("created a request", "request", status.Request, "why", status.TriggerSummary)
+		r.events.Eventf(is, nil, corev1.EventTypeNormal, string(v1alpha1.ReasonRolling), "CreateRequest", "created request %s: %s", status.Request, status.TriggerSummary)
 	}
 	if status.Reason != was.Status.Reason && drift.Stalls(status.Reason) {
 		ctrl.LoggerFrom(ctx).Info("stalled", "reason", status.Reason, "message", status.Message)

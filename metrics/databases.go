@@ -9,9 +9,9 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/members"
 )
 
-// The label database is NAMESPACE/NAME, since Prometheus keeps the label namespace for the scraped pod.
+// The label is database_namespace, since Prometheus keeps the label namespace for the scraped pod.
 func databaseGauge(name, help string, labels ...string) *prometheus.Desc {
-	return gauge("nodeops_database_"+name, help, append([]string{"database"}, labels...)...)
+	return gauge("nodeops_database_"+name, help, append([]string{"database_namespace", "database"}, labels...)...)
 }
 
 var (
@@ -25,25 +25,28 @@ var (
 )
 
 func collectDatabase(out chan<- prometheus.Metric, dbc *v1alpha1.DatabaseCluster) {
-	name, status := dbc.Namespace+"/"+dbc.Name, &dbc.Status
+	status := &dbc.Status
+	set := func(desc *prometheus.Desc, value float64, labels ...string) {
+		emit(out, desc, value, append([]string{dbc.Namespace, dbc.Name}, labels...)...)
+	}
 	if healthy := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionHealthy); healthy != nil {
-		emit(out, databaseHealthy, bit(meta.IsStatusConditionTrue(status.Conditions, healthy.Type)), name, healthy.Reason)
+		set(databaseHealthy, bit(meta.IsStatusConditionTrue(status.Conditions, healthy.Type)), healthy.Reason)
 	}
 	if status.Primary != "" {
-		emit(out, databasePrimary, 1, name, status.Primary)
+		set(databasePrimary, 1, status.Primary)
 	}
 	for _, rack := range status.Racks {
-		emit(out, rackMembers, float64(rack.Members), name, rack.Name)
-		emit(out, rackReady, float64(rack.ReadyMembers), name, rack.Name)
-		emit(out, rackUpgrading, bit(meta.IsStatusConditionTrue(rack.Conditions, v1alpha1.ConditionUpgrading)), name, rack.Name)
-		emit(out, rackLeaving, bit(meta.IsStatusConditionTrue(rack.Conditions, v1alpha1.ConditionMemberLeaving)), name, rack.Name)
+		set(rackMembers, float64(rack.Members), rack.Name)
+		set(rackReady, float64(rack.ReadyMembers), rack.Name)
+		set(rackUpgrading, bit(meta.IsStatusConditionTrue(rack.Conditions, v1alpha1.ConditionUpgrading)), rack.Name)
+		set(rackLeaving, bit(meta.IsStatusConditionTrue(rack.Conditions, v1alpha1.ConditionMemberLeaving)), rack.Name)
 		versions := map[string]float64{}
 		for _, member := range rack.Pods {
 			versions[member.Version]++
 		}
 		delete(versions, "")
 		for version, count := range versions {
-			emit(out, rackVersions, count, name, rack.Name, version)
+			set(rackVersions, count, rack.Name, version)
 		}
 	}
 }

@@ -2,6 +2,8 @@ package metrics
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/drift"
@@ -9,7 +11,7 @@ import (
 
 var (
 	policySelected = gauge("nodeops_policy_selected_nodes", "Nodes that a policy selects.", "policy")
-	policyDrifted  = gauge("nodeops_policy_drifted_nodes", "A policy's nodes that have drifted. Zero while a trigger cannot be read.", "policy")
+	policyDrifted  = gauge("nodeops_policy_drifted_nodes", "A policy's nodes that have drifted. Absent while the policy cannot tell.", "policy")
 	policyTrigger  = gauge("nodeops_policy_trigger_nodes", "A policy's drifted nodes, by trigger. A node may count for several.", "policy", "trigger")
 	policyStalled  = gauge("nodeops_policy_stalled", "1 if a policy needs a person, else 0, with the reason that it gives.", "policy", "reason")
 	policySchedule = gauge("nodeops_policy_next_schedule_timestamp_seconds", "When a policy's schedule is due. It stays in the past until it gets its request.", "policy")
@@ -19,13 +21,16 @@ func collectPolicies(out chan<- prometheus.Metric, policies []v1alpha1.NodeOpera
 	for i := range policies {
 		name, status := policies[i].Name, &policies[i].Status
 		emit(out, policySelected, float64(status.Selected), name)
-		emit(out, policyDrifted, float64(status.Drifted), name)
 		emit(out, policyStalled, bit(drift.Stalls(status.Reason)), name, string(status.Reason))
-		for trigger, count := range status.Triggers {
-			emit(out, policyTrigger, float64(count), name, string(trigger))
+		// A zero would read as "all current".
+		if drifted := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionDrifted); drifted != nil && drifted.Status != metav1.ConditionUnknown {
+			emit(out, policyDrifted, float64(status.Drifted), name)
+			for trigger, count := range status.Triggers {
+				emit(out, policyTrigger, float64(count), name, string(trigger))
+			}
 		}
-		if status.Schedule != nil {
-			emit(out, policySchedule, float64(status.Schedule.Next.Unix()), name)
+		if status.Cron != nil {
+			emit(out, policySchedule, float64(status.Cron.NextAt.Unix()), name)
 		}
 	}
 }

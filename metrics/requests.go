@@ -11,8 +11,9 @@ import (
 
 var (
 	requestOperations = gauge("nodeops_request_operations",
-		"An unfinished request's targets, by state: queued, running, succeeded, failed or skipped. Those that are stuck count as running too.",
+		"An unfinished request's targets, by state: queued, running, succeeded, failed or skipped.",
 		"request", "state")
+	requestStuck   = gauge("nodeops_request_stuck_operations", "Those of an unfinished request's running operations that are stuck.", "request")
 	requestHalted  = gauge("nodeops_request_halted", "1 if an unfinished request has had more than maxFailures fail, else 0.", "request")
 	requestBlocked = gauge("nodeops_request_blocked",
 		"1 if an unfinished request is inside its window, is not paused or halted, and can make no progress, else 0.",
@@ -30,9 +31,10 @@ func collectRequests(out chan<- prometheus.Metric, requests []v1alpha1.NodeOpera
 		}
 		emit(out, requestHalted, bit(status.Phase == v1alpha1.PhaseHalted), name)
 		emit(out, requestBlocked, bit(blocked(&requests[i], now)), name, string(status.Phase), string(status.Reason))
+		emit(out, requestStuck, float64(status.Stuck), name)
 		for state, count := range map[string]int32{
 			"queued": status.Queued, "running": status.Running, "succeeded": status.Succeeded,
-			"failed": status.Failed, "skipped": status.Skipped, "stuck": status.Stuck,
+			"failed": status.Failed, "skipped": status.Skipped,
 		} {
 			emit(out, requestOperations, float64(count), name, state)
 		}

@@ -20,10 +20,10 @@ type DatabaseClusterStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// ready is the ready members out of all members, as in 2/3.
+	// readySummary is the ready members out of all members, as in 2/3, for kubectl get.
 	// +kubebuilder:validation:MaxLength=32
 	// +optional
-	Ready string `json:"ready,omitempty"`
+	ReadySummary string `json:"readySummary,omitempty"`
 
 	// primary is the member that takes writes, if there is exactly one.
 	// +kubebuilder:validation:MaxLength=253

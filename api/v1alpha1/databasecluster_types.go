@@ -10,7 +10,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=dbc,categories=nodeops
 // +kubebuilder:subresource:status
-// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.ready`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.readySummary`
 // +kubebuilder:printcolumn:name="Primary",type=string,JSONPath=`.status.primary`
 // +kubebuilder:printcolumn:name="Healthy",type=string,JSONPath=`.status.conditions[?(@.type=="Healthy")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Healthy")].reason`
@@ -101,10 +101,10 @@ type Layout struct {
 
 // ScyllaSpec says how to reach ScyllaDB members.
 type ScyllaSpec struct {
-	// agentTokenSecret holds the Manager agent's token under auth-token.yaml, and
+	// agentTokenSecretName holds the Manager agent's token under auth-token.yaml, and
 	// optionally ca.crt. Without it, the REST API is called directly.
 	// +optional
-	AgentTokenSecret ObjectName `json:"agentTokenSecret,omitempty"`
+	AgentTokenSecretName ObjectName `json:"agentTokenSecretName,omitempty"`
 
 	// port is 10001 with an agent and 10000 without, unless set.
 	// +kubebuilder:validation:Minimum=1
@@ -115,12 +115,12 @@ type ScyllaSpec struct {
 
 // MySQLSpec says how to reach MySQL members.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.credentialsSecret) != has(self.orchestrator)",message="set exactly one of mysql.credentialsSecret and mysql.orchestrator"
+// +kubebuilder:validation:XValidation:rule="has(self.credentialsSecretName) != has(self.orchestrator)",message="set exactly one of mysql.credentialsSecretName and mysql.orchestrator"
 type MySQLSpec struct {
-	// credentialsSecret holds username, password, replicationUsername and
+	// credentialsSecretName holds username, password, replicationUsername and
 	// replicationPassword, and optionally ca.crt. With it, members are managed by SQL.
 	// +optional
-	CredentialsSecret ObjectName `json:"credentialsSecret,omitempty"`
+	CredentialsSecretName ObjectName `json:"credentialsSecretName,omitempty"`
 
 	// orchestrator manages the members instead.
 	// +optional
@@ -174,13 +174,13 @@ type RoleLabel struct {
 
 // OrchestratorSpec says where a cluster's orchestrator is.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.service) != has(self.url)",message="set exactly one of orchestrator.service and orchestrator.url"
+// +kubebuilder:validation:XValidation:rule="has(self.serviceName) != has(self.url)",message="set exactly one of orchestrator.serviceName and orchestrator.url"
 type OrchestratorSpec struct {
-	// service, in this namespace, selects orchestrator's pods.
+	// serviceName, in this namespace, selects orchestrator's pods.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
 	// +optional
-	Service string `json:"service,omitempty"`
+	ServiceName string `json:"serviceName,omitempty"`
 
 	// port is where those pods listen.
 	// +kubebuilder:default=3000
@@ -201,7 +201,7 @@ type OrchestratorSpec struct {
 	// +optional
 	Alias string `json:"alias,omitempty"`
 
-	// credentialsSecret holds the username and password for basic authentication.
+	// credentialsSecretName holds the username and password for basic authentication.
 	// +optional
-	CredentialsSecret ObjectName `json:"credentialsSecret,omitempty"`
+	CredentialsSecretName ObjectName `json:"credentialsSecretName,omitempty"`
 }

@@ -63,6 +63,7 @@ type DatabaseRecord struct {
 	Switchover *Switchover `json:"switchover,omitempty"`
 
 	// wantedLock is a database's lock that the operation found it needs after it had started.
+	// For the controller's own use.
 	// +optional
 	// +kubebuilder:validation:MaxLength=400
 	WantedLock string `json:"wantedLock,omitempty"`
@@ -92,12 +93,15 @@ type MemberRecord struct {
 	// +kubebuilder:validation:MaxLength=64
 	ServerID string `json:"serverID,omitempty"`
 	// adopted is set if the member had a Failed hold.
+	// For the controller's own use.
 	// +optional
 	Adopted bool `json:"adopted,omitempty"`
 	// new is set if a Join adds the member to its rack.
+	// For the controller's own use.
 	// +optional
 	New bool `json:"new,omitempty"`
 	// down is set if the server did not run, so that there was nothing to quiesce.
+	// For the controller's own use.
 	// +optional
 	Down bool `json:"down,omitempty"`
 	// snapshot is the tag of the snapshot that an Upgrade takes.
@@ -121,14 +125,17 @@ type LayoutRecord struct {
 	// replicas is the size to return to.
 	Replicas int32 `json:"replicas"`
 	// copyUID is the ConfigMap that the StatefulSet is saved in.
+	// For the controller's own use.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Type=string
 	CopyUID types.UID `json:"copyUID,omitempty"`
 	// resumed is set if an earlier attempt saved that copy.
+	// For the controller's own use.
 	// +optional
 	Resumed bool `json:"resumed,omitempty"`
 	// recreated is set once rackUID is the new StatefulSet's.
+	// For the controller's own use.
 	// +optional
 	Recreated bool `json:"recreated,omitempty"`
 }

@@ -263,15 +263,18 @@ type MachineRecord struct {
 	Zone string `json:"zone,omitempty"`
 	// newestNodeAt is when the cluster's newest node had registered as the operation
 	// began. A later one may be the machine of a launch whose reply was lost.
+	// For the controller's own use.
 	// +optional
 	NewestNodeAt *metav1.Time `json:"newestNodeAt,omitempty"`
 	// newestNodes are the UIDs of the nodes that had registered in that second.
+	// For the controller's own use.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
 	// +kubebuilder:validation:items:MaxLength=64
 	NewestNodes []string `json:"newestNodes,omitempty"`
 	// memo is the provider's own note of how far it got.
+	// For the controller's own use.
 	// +optional
 	// +kubebuilder:validation:MaxLength=32768
 	Memo string `json:"memo,omitempty"`
@@ -285,20 +288,24 @@ type DrainRecord struct {
 	// +optional
 	Pods int32 `json:"pods,omitempty"`
 	// waitExpired is set once onTimeout: Force has ended the wait for chosen pods.
+	// For the controller's own use.
 	// +optional
 	WaitExpired bool `json:"waitExpired,omitempty"`
 	// forced is set once onTimeout: Force has ended the evictions.
 	// +optional
 	Forced bool `json:"forced,omitempty"`
 	// labelsRestored is set once a rollback has put removeLabels back.
+	// For the controller's own use.
 	// +optional
 	LabelsRestored bool `json:"labelsRestored,omitempty"`
 	// rollbackFrom is the newest resource version among the node's pods when a rollback
 	// began. No patch that was sent before can land on a pod that has changed since.
+	// For the controller's own use.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	RollbackFrom string `json:"rollbackFrom,omitempty"`
 	// tolerating are the pods that no cordon keeps away, and that get their one eviction.
+	// For the controller's own use.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=1024
@@ -315,6 +322,7 @@ type DrainRecord struct {
 	// +kubebuilder:validation:items:MaxLength=320
 	Returned []string `json:"returned,omitempty"`
 	// surgingIn are the namespaces in which a surge may have changed pods. Each is saved before the first change.
+	// For the controller's own use.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=1024

@@ -33,7 +33,8 @@ type NodeOperationPolicyStatus struct {
 	// +optional
 	Selected int32 `json:"selected"`
 
-	// drifted is how many of them have drifted. It is zero while a trigger cannot be read.
+	// drifted is how many of them have drifted. While a trigger cannot be read it is
+	// zero, and the condition Drifted is Unknown.
 	// +optional
 	Drifted int32 `json:"drifted"`
 
@@ -42,49 +43,51 @@ type NodeOperationPolicyStatus struct {
 	// +kubebuilder:validation:MaxProperties=8
 	Triggers map[Trigger]int32 `json:"triggers,omitempty"`
 
-	// why is triggers on one line.
+	// triggerSummary is triggers on one line, for kubectl get.
 	// +optional
 	// +kubebuilder:validation:MaxLength=256
-	Why string `json:"why,omitempty"`
+	TriggerSummary string `json:"triggerSummary,omitempty"`
 
-	// nodes is a sample of the drifted nodes.
+	// driftedNodes is a sample of the drifted nodes.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=10
-	Nodes []DriftedNode `json:"nodes,omitempty"`
+	DriftedNodes []DriftedNode `json:"driftedNodes,omitempty"`
 
 	// request is the name of the latest request that still exists.
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	Request string `json:"request,omitempty"`
 
-	// requests is how many requests the policy has created.
+	// createdRequests is how many requests the policy has created.
 	// +optional
-	Requests int64 `json:"requests,omitempty"`
+	CreatedRequests int64 `json:"createdRequests,omitempty"`
 
-	// schedule is the state of triggers.schedule.
+	// cron is the state of triggers.cron.
 	// +optional
-	Schedule *ScheduleStatus `json:"schedule,omitempty"`
+	Cron *CronStatus `json:"cron,omitempty"`
 
-	// rolled is a sample of the nodes that its operations have left behind, which
+	// rolledNodes is a sample of the nodes that its operations have left behind, which
 	// it watches for a trigger that stays or comes back. Those not cured come first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
-	Rolled []RolledNode `json:"rolled,omitempty"`
+	RolledNodes []RolledNode `json:"rolledNodes,omitempty"`
 
 	// sightings are the oldest first sightings of marks that have a "for" and no time of their own.
+	// For the controller's own use.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64
 	Sightings []Sighting `json:"sightings,omitempty"`
 
-	// revision is a hash of the triggers and the operation's template, which rolled is about.
+	// revision is a hash of the triggers and the operation's template, which rolledNodes is about.
+	// For the controller's own use.
 	// +optional
 	// +kubebuilder:validation:MaxLength=16
 	Revision string `json:"revision,omitempty"`
 
-	// observedRetry is the value of spec.retry at which rolled was last emptied.
+	// observedRetry is the value of spec.retry at which rolledNodes was last emptied.
 	// +optional
 	ObservedRetry int32 `json:"observedRetry,omitempty"`
 }
@@ -100,28 +103,28 @@ const (
 	TriggerMaxAge          Trigger = "maxAge"
 	TriggerKubeletBelow    Trigger = "kubeletBelow"
 	TriggerMarks           Trigger = "marks"
-	TriggerSchedule        Trigger = "schedule"
+	TriggerCron            Trigger = "cron"
 )
 
 // DriftedNode is one drifted node.
 type DriftedNode struct {
 	// name is the node's.
 	Name ObjectName `json:"name"`
-	// why says what has drifted.
+	// message says what has drifted.
 	// +kubebuilder:validation:MaxLength=200
-	Why string `json:"why"`
+	Message string `json:"message"`
 	// deferred says why no request would take the node now.
 	// +optional
 	// +kubebuilder:validation:MaxLength=200
 	Deferred string `json:"deferred,omitempty"`
 }
 
-// ScheduleStatus is the state of a schedule.
-type ScheduleStatus struct {
-	ScheduleTrigger `json:",inline"`
+// CronStatus is the state of a schedule.
+type CronStatus struct {
+	CronTrigger `json:",inline"`
 
-	// next is when it is due. It stays in the past until a request has been created for it.
-	Next metav1.Time `json:"next"`
+	// nextAt is when it is due. It stays in the past until a request has been created for it.
+	NextAt metav1.Time `json:"nextAt"`
 }
 
 // RolledNode is a node as an operation left it: the upgraded one, or a replacement.
@@ -135,8 +138,8 @@ type RolledNode struct {
 	// operation is the name of the operation.
 	// +kubebuilder:validation:MaxLength=253
 	Operation string `json:"operation"`
-	// at is when it succeeded.
-	At metav1.Time `json:"at"`
+	// finishedAt is when it succeeded.
+	FinishedAt metav1.Time `json:"finishedAt"`
 	// rolls is how often in a row this node, and those that it replaced, were rolled and soon drifted again.
 	Rolls int32 `json:"rolls"`
 	// state is Cured, Relapsed or NotCured. One that is NotCured stops the policy.
@@ -156,13 +159,13 @@ const (
 
 // Sighting is when a mark was first seen on a node.
 type Sighting struct {
-	// node is the node's UID.
+	// nodeUID is the node's.
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Type=string
-	Node types.UID `json:"node"`
+	NodeUID types.UID `json:"nodeUID"`
 	// mark is its kind, key and value.
 	// +kubebuilder:validation:MaxLength=600
 	Mark string `json:"mark"`
-	// since is when.
-	Since metav1.Time `json:"since"`
+	// seenAt is when.
+	SeenAt metav1.Time `json:"seenAt"`
 }

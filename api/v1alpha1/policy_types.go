@@ -17,11 +17,11 @@ import (
 // +kubebuilder:printcolumn:name="Type",type=string,JSONPath=`.spec.request.template.type`
 // +kubebuilder:printcolumn:name="Nodes",type=integer,JSONPath=`.status.selected`
 // +kubebuilder:printcolumn:name="Drifted",type=integer,JSONPath=`.status.drifted`
-// +kubebuilder:printcolumn:name="Why",type=string,JSONPath=`.status.why`
+// +kubebuilder:printcolumn:name="Why",type=string,JSONPath=`.status.triggerSummary`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.reason`
 // +kubebuilder:printcolumn:name="Request",type=string,JSONPath=`.status.request`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
-// +kubebuilder:printcolumn:name="Next Schedule",type=string,priority=1,JSONPath=`.status.schedule.next`
+// +kubebuilder:printcolumn:name="Next Schedule",type=string,priority=1,JSONPath=`.status.cron.nextAt`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.message`
 type NodeOperationPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -96,7 +96,7 @@ type NodeOperationPolicySpec struct {
 }
 
 // Triggers are the ways in which a node can drift.
-// +kubebuilder:validation:XValidation:rule="has(self.outdatedMachine) || has(self.daemonSets) || has(self.maxAge) || has(self.kubeletBelow) || has(self.marks) || has(self.schedule)",message="at least one of outdatedMachine, daemonSets, maxAge, kubeletBelow, marks and schedule is required"
+// +kubebuilder:validation:XValidation:rule="has(self.outdatedMachine) || has(self.daemonSets) || has(self.maxAge) || has(self.kubeletBelow) || has(self.marks) || has(self.cron)",message="at least one of outdatedMachine, daemonSets, maxAge, kubeletBelow, marks and cron is required"
 type Triggers struct {
 	// outdatedMachine fires when the machine provider says that the node's pool would now launch something else.
 	// +optional
@@ -128,9 +128,9 @@ type Triggers struct {
 	// +kubebuilder:validation:MaxItems=16
 	Marks []MarkTrigger `json:"marks,omitempty"`
 
-	// schedule fires, each time that it is due, for every node that was there at that time.
+	// cron fires, each time that its schedule is due, for every node that was there at that time.
 	// +optional
-	Schedule *ScheduleTrigger `json:"schedule,omitempty"`
+	Cron *CronTrigger `json:"cron,omitempty"`
 }
 
 // OutdatedMachineTrigger asks the machine provider.
@@ -179,14 +179,14 @@ type MarkTrigger struct {
 	For Duration `json:"for,omitempty"`
 }
 
-// ScheduleTrigger is a recurring time.
-type ScheduleTrigger struct {
-	// cron is five cron fields, or a name such as @weekly.
+// CronTrigger is a recurring time.
+type CronTrigger struct {
+	// schedule is five cron fields, or a name such as @weekly.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=128
-	Cron string `json:"cron"`
+	Schedule string `json:"schedule"`
 
-	// timeZone is the IANA zone of cron, such as Europe/Berlin. The default is UTC.
+	// timeZone is the IANA zone of schedule, such as Europe/Berlin. The default is UTC.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	TimeZone string `json:"timeZone,omitempty"`
@@ -198,7 +198,8 @@ type ScheduleTrigger struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.concurrencyPerGroup) || has(self.groupBy)",message="concurrencyPerGroup needs groupBy",fieldPath=".concurrencyPerGroup"
 // +kubebuilder:validation:XValidation:rule="!self.?oneGroupAtATime.orValue(false) || has(self.groupBy)",message="oneGroupAtATime needs groupBy",fieldPath=".oneGroupAtATime"
 type RequestTemplate struct {
-	// template is the operation to run on each drifted node: an Upgrade or a Cycle.
+	// template is the operation to run on each drifted node: an Upgrade or a Cycle. A change,
+	// even to a field that is live on an operation, applies to the next request.
 	Template OperationTemplate `json:"template"`
 
 	// groupBy is a node label, such as topology.kubernetes.io/zone, whose values are the groups.

@@ -96,7 +96,8 @@ type NodeOperationRequestSpec struct {
 	// +optional
 	Database *DatabaseTarget `json:"database,omitempty"`
 
-	// template is the operation to run on each target.
+	// template is the operation to run on each target. It is immutable: its live
+	// fields can be changed on each operation.
 	Template OperationTemplate `json:"template"`
 
 	// after names requests that must have succeeded before this one fans out.

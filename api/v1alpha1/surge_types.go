@@ -12,8 +12,8 @@ const (
 	SurgeAnnotation = "nodeops.dev/surge"
 	// SurplusLabel holds the UID of the operation that wants a replacement deleted again.
 	SurplusLabel = "nodeops.dev/surplus"
-	// SurplusAnnotation keeps the deletion cost that such a replacement had before.
-	SurplusAnnotation = "nodeops.dev/surplus"
+	// DeletionCostAnnotation keeps the deletion cost that such a replacement had before.
+	DeletionCostAnnotation = "nodeops.dev/deletion-cost"
 )
 
 // UnsurgedPod is a pod that a Surge rule matches, and that is evicted with no replacement first.

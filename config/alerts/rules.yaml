@@ -105,15 +105,15 @@ groups:
 
   # The reason is left out of the labels: it changes as a member restarts, and would restart the wait.
   - alert: NodeopsDatabaseUnhealthy
-    expr: max by (cluster, namespace, database) (nodeops_database_healthy) == 0
+    expr: max by (cluster, namespace, database_namespace, database) (nodeops_database_healthy) == 0
     for: 30m
     labels:
       severity: warning
     annotations:
       summary: >-
-        Database {{ $labels.database }} is not healthy
-        {{- with printf "nodeops_database_healthy{cluster=%q,database=%q} == 0" $labels.cluster $labels.database | query }}: {{ . | first | label "reason" }}{{ end }}
-      description: Operations on its members, and on their nodes, wait. kubectl get databaseclusters -A -o wide names the member.
+        Database {{ $labels.database_namespace }}/{{ $labels.database }} is not healthy
+        {{- with printf "nodeops_database_healthy{cluster=%q,database_namespace=%q,database=%q} == 0" $labels.cluster $labels.database_namespace $labels.database | query }}: {{ . | first | label "reason" }}{{ end }}
+      description: "Operations on its members, and on their nodes, wait. It names the member: kubectl get databasecluster -n {{ $labels.database_namespace }} {{ $labels.database }} -o wide"
       runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/databases.md#nodeopsdatabaseunhealthy
 
   - alert: NodeopsNotificationsLost

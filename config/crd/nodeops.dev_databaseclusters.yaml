@@ -19,7 +19,7 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .status.ready
+    - jsonPath: .status.readySummary
       name: Ready
       type: string
     - jsonPath: .status.primary
@@ -108,9 +108,9 @@ spec:
               mysql:
                 description: mysql says how to reach MySQL members.
                 properties:
-                  credentialsSecret:
+                  credentialsSecretName:
                     description: |-
-                      credentialsSecret holds username, password, replicationUsername and
+                      credentialsSecretName holds username, password, replicationUsername and
                       replicationPassword, and optionally ca.crt. With it, members are managed by SQL.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -132,9 +132,9 @@ spec:
                         maxLength: 128
                         pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
                         type: string
-                      credentialsSecret:
-                        description: credentialsSecret holds the username and password
-                          for basic authentication.
+                      credentialsSecretName:
+                        description: credentialsSecretName holds the username and
+                          password for basic authentication.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
@@ -145,8 +145,8 @@ spec:
                         maximum: 65535
                         minimum: 1
                         type: integer
-                      service:
-                        description: service, in this namespace, selects orchestrator's
+                      serviceName:
+                        description: serviceName, in this namespace, selects orchestrator's
                           pods.
                         maxLength: 63
                         pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
@@ -159,8 +159,8 @@ spec:
                         type: string
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of orchestrator.service and orchestrator.url
-                      rule: has(self.service) != has(self.url)
+                    - message: set exactly one of orchestrator.serviceName and orchestrator.url
+                      rule: has(self.serviceName) != has(self.url)
                   port:
                     default: 3306
                     description: port is where the servers listen.
@@ -198,8 +198,8 @@ spec:
                         != self.replica'
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of mysql.credentialsSecret and mysql.orchestrator
-                  rule: has(self.credentialsSecret) != has(self.orchestrator)
+                - message: set exactly one of mysql.credentialsSecretName and mysql.orchestrator
+                  rule: has(self.credentialsSecretName) != has(self.orchestrator)
               repositories:
                 description: |-
                   repositories are those that an Upgrade may move to. Without an entry, only
@@ -213,9 +213,9 @@ spec:
               scylla:
                 description: scylla says how to reach ScyllaDB members.
                 properties:
-                  agentTokenSecret:
+                  agentTokenSecretName:
                     description: |-
-                      agentTokenSecret holds the Manager agent's token under auth-token.yaml, and
+                      agentTokenSecretName holds the Manager agent's token under auth-token.yaml, and
                       optionally ca.crt. Without it, the REST API is called directly.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -469,9 +469,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
-              ready:
-                description: ready is the ready members out of all members, as in
-                  2/3.
+              readySummary:
+                description: readySummary is the ready members out of all members,
+                  as in 2/3, for kubectl get.
                 maxLength: 32
                 type: string
             type: object

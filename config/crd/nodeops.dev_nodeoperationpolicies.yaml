@@ -28,7 +28,7 @@ spec:
     - jsonPath: .status.drifted
       name: Drifted
       type: integer
-    - jsonPath: .status.why
+    - jsonPath: .status.triggerSummary
       name: Why
       type: string
     - jsonPath: .status.reason
@@ -40,7 +40,7 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: .status.schedule.next
+    - jsonPath: .status.cron.nextAt
       name: Next Schedule
       priority: 1
       type: string
@@ -241,8 +241,9 @@ spec:
                       that wait their turn.
                     type: boolean
                   template:
-                    description: 'template is the operation to run on each drifted
-                      node: an Upgrade or a Cycle.'
+                    description: |-
+                      template is the operation to run on each drifted node: an Upgrade or a Cycle. A change,
+                      even to a field that is live on an operation, applies to the next request.
                     properties:
                       cycle:
                         description: cycle says in which order a Cycle works.
@@ -920,6 +921,24 @@ spec:
                 description: triggers say what makes a node drift. Any one of them
                   is enough.
                 properties:
+                  cron:
+                    description: cron fires, each time that its schedule is due, for
+                      every node that was there at that time.
+                    properties:
+                      schedule:
+                        description: schedule is five cron fields, or a name such
+                          as @weekly.
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                      timeZone:
+                        description: timeZone is the IANA zone of schedule, such as
+                          Europe/Berlin. The default is UTC.
+                        maxLength: 64
+                        type: string
+                    required:
+                    - schedule
+                    type: object
                   daemonSets:
                     description: |-
                       daemonSets fires when the node's pod of one of these is behind its newest
@@ -1035,29 +1054,12 @@ spec:
                             && duration(self) > duration('0s') && duration(self) <=
                             duration('8760h')
                     type: object
-                  schedule:
-                    description: schedule fires, each time that it is due, for every
-                      node that was there at that time.
-                    properties:
-                      cron:
-                        description: cron is five cron fields, or a name such as @weekly.
-                        maxLength: 128
-                        minLength: 1
-                        type: string
-                      timeZone:
-                        description: timeZone is the IANA zone of cron, such as Europe/Berlin.
-                          The default is UTC.
-                        maxLength: 64
-                        type: string
-                    required:
-                    - cron
-                    type: object
                 type: object
                 x-kubernetes-validations:
                 - message: at least one of outdatedMachine, daemonSets, maxAge, kubeletBelow,
-                    marks and schedule is required
+                    marks and cron is required
                   rule: has(self.outdatedMachine) || has(self.daemonSets) || has(self.maxAge)
-                    || has(self.kubeletBelow) || has(self.marks) || has(self.schedule)
+                    || has(self.kubeletBelow) || has(self.marks) || has(self.cron)
             required:
             - nodeSelector
             - request
@@ -1145,17 +1147,40 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              createdRequests:
+                description: createdRequests is how many requests the policy has created.
+                format: int64
+                type: integer
+              cron:
+                description: cron is the state of triggers.cron.
+                properties:
+                  nextAt:
+                    description: nextAt is when it is due. It stays in the past until
+                      a request has been created for it.
+                    format: date-time
+                    type: string
+                  schedule:
+                    description: schedule is five cron fields, or a name such as @weekly.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  timeZone:
+                    description: timeZone is the IANA zone of schedule, such as Europe/Berlin.
+                      The default is UTC.
+                    maxLength: 64
+                    type: string
+                required:
+                - nextAt
+                - schedule
+                type: object
               drifted:
-                description: drifted is how many of them have drifted. It is zero
-                  while a trigger cannot be read.
+                description: |-
+                  drifted is how many of them have drifted. While a trigger cannot be read it is
+                  zero, and the condition Drifted is Unknown.
                 format: int32
                 type: integer
-              message:
-                description: message gives the details.
-                maxLength: 1024
-                type: string
-              nodes:
-                description: nodes is a sample of the drifted nodes.
+              driftedNodes:
+                description: driftedNodes is a sample of the drifted nodes.
                 items:
                   description: DriftedNode is one drifted node.
                   properties:
@@ -1164,29 +1189,33 @@ spec:
                         now.
                       maxLength: 200
                       type: string
+                    message:
+                      description: message says what has drifted.
+                      maxLength: 200
+                      type: string
                     name:
                       description: name is the node's.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
-                    why:
-                      description: why says what has drifted.
-                      maxLength: 200
-                      type: string
                   required:
+                  - message
                   - name
-                  - why
                   type: object
                 maxItems: 10
                 type: array
                 x-kubernetes-list-type: atomic
+              message:
+                description: message gives the details.
+                maxLength: 1024
+                type: string
               observedGeneration:
                 description: observedGeneration is the generation of the spec that
                   this status answers.
                 format: int64
                 type: integer
               observedRetry:
-                description: observedRetry is the value of spec.retry at which rolled
+                description: observedRetry is the value of spec.retry at which rolledNodes
                   was last emptied.
                 format: int32
                 type: integer
@@ -1200,25 +1229,22 @@ spec:
                   exists.
                 maxLength: 63
                 type: string
-              requests:
-                description: requests is how many requests the policy has created.
-                format: int64
-                type: integer
               revision:
-                description: revision is a hash of the triggers and the operation's
-                  template, which rolled is about.
+                description: |-
+                  revision is a hash of the triggers and the operation's template, which rolledNodes is about.
+                  For the controller's own use.
                 maxLength: 16
                 type: string
-              rolled:
+              rolledNodes:
                 description: |-
-                  rolled is a sample of the nodes that its operations have left behind, which
+                  rolledNodes is a sample of the nodes that its operations have left behind, which
                   it watches for a trigger that stays or comes back. Those not cured come first.
                 items:
                   description: 'RolledNode is a node as an operation left it: the
                     upgraded one, or a replacement.'
                   properties:
-                    at:
-                      description: at is when it succeeded.
+                    finishedAt:
+                      description: finishedAt is when it succeeded.
                       format: date-time
                       type: string
                     name:
@@ -1248,7 +1274,7 @@ spec:
                       maxLength: 64
                       type: string
                   required:
-                  - at
+                  - finishedAt
                   - name
                   - operation
                   - rolls
@@ -1258,35 +1284,14 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
-              schedule:
-                description: schedule is the state of triggers.schedule.
-                properties:
-                  cron:
-                    description: cron is five cron fields, or a name such as @weekly.
-                    maxLength: 128
-                    minLength: 1
-                    type: string
-                  next:
-                    description: next is when it is due. It stays in the past until
-                      a request has been created for it.
-                    format: date-time
-                    type: string
-                  timeZone:
-                    description: timeZone is the IANA zone of cron, such as Europe/Berlin.
-                      The default is UTC.
-                    maxLength: 64
-                    type: string
-                required:
-                - cron
-                - next
-                type: object
               selected:
                 description: selected is how many nodes nodeSelector matches.
                 format: int32
                 type: integer
               sightings:
-                description: sightings are the oldest first sightings of marks that
-                  have a "for" and no time of their own.
+                description: |-
+                  sightings are the oldest first sightings of marks that have a "for" and no time of their own.
+                  For the controller's own use.
                 items:
                   description: Sighting is when a mark was first seen on a node.
                   properties:
@@ -1294,22 +1299,26 @@ spec:
                       description: mark is its kind, key and value.
                       maxLength: 600
                       type: string
-                    node:
-                      description: node is the node's UID.
+                    nodeUID:
+                      description: nodeUID is the node's.
                       maxLength: 64
                       type: string
-                    since:
-                      description: since is when.
+                    seenAt:
+                      description: seenAt is when.
                       format: date-time
                       type: string
                   required:
                   - mark
-                  - node
-                  - since
+                  - nodeUID
+                  - seenAt
                   type: object
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: atomic
+              triggerSummary:
+                description: triggerSummary is triggers on one line, for kubectl get.
+                maxLength: 256
+                type: string
               triggers:
                 additionalProperties:
                   format: int32
@@ -1318,10 +1327,6 @@ spec:
                   the spec. A node may count for several.
                 maxProperties: 8
                 type: object
-              why:
-                description: why is triggers on one line.
-                maxLength: 256
-                type: string
             type: object
         required:
         - spec

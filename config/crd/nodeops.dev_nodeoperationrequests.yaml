@@ -286,7 +286,9 @@ spec:
                   that an evicted pod lands where it need not move again.
                 type: boolean
               template:
-                description: template is the operation to run on each target.
+                description: |-
+                  template is the operation to run on each target. It is immutable: its live
+                  fields can be changed on each operation.
                 properties:
                   cycle:
                     description: cycle says in which order a Cycle works.

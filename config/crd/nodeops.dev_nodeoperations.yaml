@@ -999,8 +999,9 @@ spec:
                       evictions.'
                     type: boolean
                   labelsRestored:
-                    description: labelsRestored is set once a rollback has put removeLabels
-                      back.
+                    description: |-
+                      labelsRestored is set once a rollback has put removeLabels back.
+                      For the controller's own use.
                     type: boolean
                   pods:
                     description: pods is how many pods had to leave.
@@ -1019,11 +1020,13 @@ spec:
                     description: |-
                       rollbackFrom is the newest resource version among the node's pods when a rollback
                       began. No patch that was sent before can land on a pod that has changed since.
+                      For the controller's own use.
                     maxLength: 64
                     type: string
                   surgingIn:
-                    description: surgingIn are the namespaces in which a surge may
-                      have changed pods. Each is saved before the first change.
+                    description: |-
+                      surgingIn are the namespaces in which a surge may have changed pods. Each is saved before the first change.
+                      For the controller's own use.
                     items:
                       description: NamespaceName is the name of a namespace.
                       maxLength: 63
@@ -1033,8 +1036,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   tolerating:
-                    description: tolerating are the pods that no cordon keeps away,
-                      and that get their one eviction.
+                    description: |-
+                      tolerating are the pods that no cordon keeps away, and that get their one eviction.
+                      For the controller's own use.
                     items:
                       description: ToleratingPod is a pod whose successor may come
                         back to a cordoned node.
@@ -1083,8 +1087,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   waitExpired:
-                    description: 'waitExpired is set once onTimeout: Force has ended
-                      the wait for chosen pods.'
+                    description: |-
+                      waitExpired is set once onTimeout: Force has ended the wait for chosen pods.
+                      For the controller's own use.
                     type: boolean
                 required:
                 - cordonedAt
@@ -1187,18 +1192,22 @@ spec:
                   provider.
                 properties:
                   memo:
-                    description: memo is the provider's own note of how far it got.
+                    description: |-
+                      memo is the provider's own note of how far it got.
+                      For the controller's own use.
                     maxLength: 32768
                     type: string
                   newestNodeAt:
                     description: |-
                       newestNodeAt is when the cluster's newest node had registered as the operation
                       began. A later one may be the machine of a launch whose reply was lost.
+                      For the controller's own use.
                     format: date-time
                     type: string
                   newestNodes:
-                    description: newestNodes are the UIDs of the nodes that had registered
-                      in that second.
+                    description: |-
+                      newestNodes are the UIDs of the nodes that had registered in that second.
+                      For the controller's own use.
                     items:
                       maxLength: 64
                       type: string
@@ -1218,7 +1227,9 @@ spec:
                 description: member is the state of an operation on a member.
                 properties:
                   adopted:
-                    description: adopted is set if the member had a Failed hold.
+                    description: |-
+                      adopted is set if the member had a Failed hold.
+                      For the controller's own use.
                     type: boolean
                   database:
                     description: database is the DatabaseCluster's name.
@@ -1226,15 +1237,17 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   down:
-                    description: down is set if the server did not run, so that there
-                      was nothing to quiesce.
+                    description: |-
+                      down is set if the server did not run, so that there was nothing to quiesce.
+                      For the controller's own use.
                     type: boolean
                   layout:
                     description: layout is the state of a layout migration.
                     properties:
                       copyUID:
-                        description: copyUID is the ConfigMap that the StatefulSet
-                          is saved in.
+                        description: |-
+                          copyUID is the ConfigMap that the StatefulSet is saved in.
+                          For the controller's own use.
                         maxLength: 64
                         type: string
                       newService:
@@ -1248,22 +1261,27 @@ spec:
                         maxLength: 63
                         type: string
                       recreated:
-                        description: recreated is set once rackUID is the new StatefulSet's.
+                        description: |-
+                          recreated is set once rackUID is the new StatefulSet's.
+                          For the controller's own use.
                         type: boolean
                       replicas:
                         description: replicas is the size to return to.
                         format: int32
                         type: integer
                       resumed:
-                        description: resumed is set if an earlier attempt saved that
-                          copy.
+                        description: |-
+                          resumed is set if an earlier attempt saved that copy.
+                          For the controller's own use.
                         type: boolean
                     required:
                     - newService
                     - replicas
                     type: object
                   new:
-                    description: new is set if a Join adds the member to its rack.
+                    description: |-
+                      new is set if a Join adds the member to its rack.
+                      For the controller's own use.
                     type: boolean
                   podUID:
                     description: podUID is the pod that is to be replaced.
@@ -1478,8 +1496,9 @@ spec:
                     type: object
                 type: object
               wantedLock:
-                description: wantedLock is a database's lock that the operation found
-                  it needs after it had started.
+                description: |-
+                  wantedLock is a database's lock that the operation found it needs after it had started.
+                  For the controller's own use.
                 maxLength: 400
                 type: string
             type: object

@@ -8,5 +8,5 @@ spec:
   minMembers: 2
   layouts: [{version: 300, serviceName: mysql}]
   mysql:
-    credentialsSecret: orders-nodeops
+    credentialsSecretName: orders-nodeops
     roleLabel: {key: role, primary: primary, replica: replica}

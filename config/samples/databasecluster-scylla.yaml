@@ -6,4 +6,4 @@ spec:
   statefulSets: [events-a, events-b, events-c]
   container: scylla
   minMembers: 3
-  scylla: {agentTokenSecret: events-auth-token}
+  scylla: {agentTokenSecretName: events-auth-token}

@@ -29,7 +29,7 @@ const (
 // followUp checks the operations that have succeeded, and then the nodes that are watched.
 func (p *pass) followUp() {
 	if current := revision(p.spec); p.status.Revision != current || p.status.ObservedRetry != p.spec.Retry {
-		p.status.Rolled, p.status.Revision, p.status.ObservedRetry = nil, current, p.spec.Retry
+		p.status.RolledNodes, p.status.Revision, p.status.ObservedRetry = nil, current, p.spec.Retry
 	}
 	for _, r := range p.Requests {
 		open := false
@@ -42,7 +42,7 @@ func (p *pass) followUp() {
 		p.decision.Spent = append(p.decision.Spent, r.NodeOperationRequest)
 	}
 	var kept []v1alpha1.RolledNode
-	for _, rolled := range p.status.Rolled {
+	for _, rolled := range p.status.RolledNodes {
 		if rolled.State = p.fared(rolled); rolled.State != "" {
 			kept = append(kept, rolled)
 		}
@@ -53,15 +53,15 @@ func (p *pass) followUp() {
 		return cmp.Or(slices.Index(urgency, a.State)-slices.Index(urgency, b.State), cmp.Compare(b.Rolls, a.Rolls))
 	}
 	slices.SortFunc(kept, func(a, b v1alpha1.RolledNode) int {
-		return cmp.Or(byUrgency(a, b), a.At.Compare(b.At.Time), cmp.Compare(a.UID, b.UID))
+		return cmp.Or(byUrgency(a, b), a.FinishedAt.Compare(b.FinishedAt.Time), cmp.Compare(a.UID, b.UID))
 	})
 	// But some room goes to the newest, or a node that is rolled again and again by itself would never get in.
 	if len(kept) > v1alpha1.MaxRolled {
 		slices.SortStableFunc(kept[v1alpha1.MaxRolled-roomForNewest:], func(a, b v1alpha1.RolledNode) int {
-			return cmp.Or(byUrgency(a, b), b.At.Compare(a.At.Time))
+			return cmp.Or(byUrgency(a, b), b.FinishedAt.Compare(a.FinishedAt.Time))
 		})
 	}
-	p.status.Rolled = kept[:min(len(kept), v1alpha1.MaxRolled)]
+	p.status.RolledNodes = kept[:min(len(kept), v1alpha1.MaxRolled)]
 }
 
 // check reports whether the operation will have to be looked at again.
@@ -124,29 +124,29 @@ func (p *pass) cured(f *finding, deadline time.Time) (cured, known bool) {
 
 // complaints are the signs that an operation should have cleared.
 func (f *finding) complaints() []sign {
-	return slices.DeleteFunc(slices.Clone(f.signs), func(s sign) bool { return s.trigger == v1alpha1.TriggerSchedule })
+	return slices.DeleteFunc(slices.Clone(f.signs), func(s sign) bool { return s.trigger == v1alpha1.TriggerCron })
 }
 
 // record may be repeated, since the operation hears that it was checked only after the status is saved.
 func (p *pass) record(op *v1alpha1.NodeOperation, left v1alpha1.NodeIdentity, cured bool) {
-	rolled := v1alpha1.RolledNode{Name: left.Name, UID: left.UID, Operation: op.Name, At: *op.Status.FinishedAt, Rolls: 1, State: v1alpha1.NotCured}
+	rolled := v1alpha1.RolledNode{Name: left.Name, UID: left.UID, Operation: op.Name, FinishedAt: *op.Status.FinishedAt, Rolls: 1, State: v1alpha1.NotCured}
 	if cured {
 		rolled.State = v1alpha1.Cured
 	}
-	if i := p.rolledIndex(left.UID); left.UID == "" || (i >= 0 && p.status.Rolled[i].Operation == op.Name) {
+	if i := p.rolledIndex(left.UID); left.UID == "" || (i >= 0 && p.status.RolledNodes[i].Operation == op.Name) {
 		return
 	}
 	if i := p.rolledIndex(op.Spec.TargetUID); i >= 0 {
-		if before := p.status.Rolled[i]; before.State != v1alpha1.Cured {
+		if before := p.status.RolledNodes[i]; before.State != v1alpha1.Cured {
 			rolled.Rolls += before.Rolls
 		}
-		p.status.Rolled = slices.Delete(p.status.Rolled, i, i+1)
+		p.status.RolledNodes = slices.Delete(p.status.RolledNodes, i, i+1)
 	}
-	p.status.Rolled = append(p.status.Rolled, rolled)
+	p.status.RolledNodes = append(p.status.RolledNodes, rolled)
 }
 
 func (p *pass) rolledIndex(uid types.UID) int {
-	return slices.IndexFunc(p.status.Rolled, func(r v1alpha1.RolledNode) bool { return r.UID == uid })
+	return slices.IndexFunc(p.status.RolledNodes, func(r v1alpha1.RolledNode) bool { return r.UID == uid })
 }
 
 // fared returns a watched node's state now, or none if it need be watched no longer.
@@ -162,13 +162,13 @@ func (p *pass) fared(rolled v1alpha1.RolledNode) v1alpha1.CureState {
 	}
 	// Growing old again is no relapse.
 	complaints = slices.DeleteFunc(complaints, func(s sign) bool { return s.trigger == v1alpha1.TriggerMaxAge })
-	if len(complaints) == 0 && p.reached(rolled.At.Add(relapseWindow)) {
+	if len(complaints) == 0 && p.reached(rolled.FinishedAt.Add(relapseWindow)) {
 		return ""
 	}
 	state := v1alpha1.Cured
 	for _, s := range complaints {
 		// Whatever marks a node may take a while to get to a new or rebooted one.
-		switch lateMark := s.trigger == v1alpha1.TriggerMarks && s.since.Before(rolled.At.Add(p.curePeriod)); {
+		switch lateMark := s.trigger == v1alpha1.TriggerMarks && s.since.Before(rolled.FinishedAt.Add(p.curePeriod)); {
 		case s.early:
 		case lateMark, rolled.Rolls >= maxRolls:
 			return v1alpha1.NotCured
@@ -192,7 +192,7 @@ func (p *pass) restAfterNothing(r Request) (resting bool) {
 
 func (p *pass) notCured() Verdict {
 	var names []string
-	for _, rolled := range p.status.Rolled {
+	for _, rolled := range p.status.RolledNodes {
 		if rolled.State == v1alpha1.NotCured {
 			names = append(names, string(rolled.Name))
 		}
@@ -200,7 +200,7 @@ func (p *pass) notCured() Verdict {
 	if len(names) == 0 {
 		return Verdict{}
 	}
-	first, detail := p.status.Rolled[0], "it had drifted when last seen"
+	first, detail := p.status.RolledNodes[0], "it had drifted when last seen"
 	if complaints := p.byUID[first.UID].complaints(); len(complaints) > 0 {
 		detail = complaints[0].detail
 	}

@@ -77,7 +77,7 @@ func TestDriftThatKeepsComingBackStopsAfterThreeRolls(t *testing.T) {
 				node.Labels["stale"] = "yes"
 			}
 		}
-		s.equal("requests with a gap of "+gap.String(), want, s.policy.Status.Requests)
+		s.equal("requests with a gap of "+gap.String(), want, s.policy.Status.CreatedRequests)
 	}
 }
 

@@ -82,7 +82,7 @@ func newPass(policy *v1alpha1.NodeOperationPolicy, world World) *pass {
 	status := &decision.Status
 	status.Request = ""
 	for _, r := range world.Requests {
-		status.Request, status.Requests = r.Name, max(status.Requests, r.number())
+		status.Request, status.CreatedRequests = r.Name, max(status.CreatedRequests, r.number())
 	}
 	return &pass{
 		World: world, policy: policy, spec: &policy.Spec, decision: decision, status: status,

@@ -88,7 +88,7 @@ func TestWhatKeepsARequestFromBeingCreated(t *testing.T) {
 			s.Machines["a"] = Machine{Foreign: errors.New("not mine")}
 		}},
 		{api.ReasonInvalidSpec, "request.windows[0].schedule", edit("request: {windows: [{schedule: never, duration: 1h}]}")},
-		{api.ReasonInvalidSpec, "triggers.schedule.timeZone", edit("triggers: {schedule: {cron: '@daily', timeZone: Mars}}")},
+		{api.ReasonInvalidSpec, "triggers.cron.timeZone", edit("triggers: {cron: {schedule: '@daily', timeZone: Mars}}")},
 		{api.ReasonInvalidSpec, "itself below", edit("triggers: {kubeletBelow: v1.34.3}, request: {template: {upgrade: {version: v1.34.2}}}")},
 	} {
 		s := newScene(t, staleTrigger)
@@ -129,7 +129,7 @@ func TestAMarkMustBeCarriedWithoutABreak(t *testing.T) {
 
 func TestEachTimeOfAScheduleGetsOneRequest(t *testing.T) {
 	const day = 24 * time.Hour
-	s := newScene(t, "historyLimit: 0, triggers: {schedule: {cron: '0 14 * * *', timeZone: Europe/Berlin}}")
+	s := newScene(t, "historyLimit: 0, triggers: {cron: {schedule: '0 14 * * *', timeZone: Europe/Berlin}}")
 	s.node("a")
 	s.equal("wake", noon.Add(time.Hour), s.says(api.ReasonNoDrift).WakeAt)
 
@@ -152,7 +152,7 @@ func TestEachTimeOfAScheduleGetsOneRequest(t *testing.T) {
 }
 
 func TestAScheduleThatFindsNoNodeFreeIsSkipped(t *testing.T) {
-	s := newScene(t, "minNodeAge: 2h, triggers: {schedule: {cron: '0 13 * * *'}}")
+	s := newScene(t, "minNodeAge: 2h, triggers: {cron: {schedule: '0 13 * * *'}}")
 	s.node("a")
 	s.Now = s.says(api.ReasonNoDrift).WakeAt
 	s.says(api.ReasonNodesDeferred)
@@ -197,13 +197,13 @@ func TestALargeFleetHasASmallStatusInAnyOrder(t *testing.T) {
 	slices.Reverse(s.last().Operations)
 	s.equal("checked", maxChecks, len(Decide(s.policy, s.World).Checked))
 	s.equal("status", forwards, Decide(s.policy, s.World).Status)
-	if encoded, _ := json.Marshal(forwards); len(encoded) > 16<<10 || len(forwards.Rolled) != api.MaxRolled || len(forwards.Sightings) != api.MaxSightings {
-		t.Errorf("%d rolled nodes and %d sightings take %d bytes", len(forwards.Rolled), len(forwards.Sightings), len(encoded))
+	if encoded, _ := json.Marshal(forwards); len(encoded) > 16<<10 || len(forwards.RolledNodes) != api.MaxRolled || len(forwards.Sightings) != api.MaxSightings {
+		t.Errorf("%d rolled nodes and %d sightings take %d bytes", len(forwards.RolledNodes), len(forwards.Sightings), len(encoded))
 	}
 }
 
 func BenchmarkAQuietPassOver5000Nodes(b *testing.B) {
-	s := newScene(b, "triggers: {outdatedMachine: {}, maxAge: 720h, kubeletBelow: v1.34.3, marks: [{label: stale}], schedule: {cron: '@yearly'}}")
+	s := newScene(b, "triggers: {outdatedMachine: {}, maxAge: 720h, kubeletBelow: v1.34.3, marks: [{label: stale}], cron: {schedule: '@yearly'}}")
 	s.fill(5000)
 	for _, node := range s.Nodes {
 		node.Status.NodeInfo.KubeletVersion, s.Machines[node.Name] = "v1.34.3", Machine{}

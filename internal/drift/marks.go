@@ -69,7 +69,7 @@ func describe(mark *v1alpha1.MarkTrigger) string {
 func restoreSightings(saved []v1alpha1.Sighting) Sightings {
 	sightings := Sightings{}
 	for _, s := range saved {
-		sightings[sighted{s.Node, s.Mark}] = s.Since.Time
+		sightings[sighted{s.NodeUID, s.Mark}] = s.SeenAt.Time
 	}
 	return sightings
 }
@@ -81,7 +81,7 @@ func (s Sightings) oldest() (saved []v1alpha1.Sighting) {
 		return cmp.Or(s[a].Compare(s[b]), cmp.Compare(a.node, b.node), cmp.Compare(a.mark, b.mark))
 	})
 	for _, key := range keys[:min(len(keys), v1alpha1.MaxSightings)] {
-		saved = append(saved, v1alpha1.Sighting{Node: key.node, Mark: key.mark, Since: metav1.NewTime(s[key])})
+		saved = append(saved, v1alpha1.Sighting{NodeUID: key.node, Mark: key.mark, SeenAt: metav1.NewTime(s[key])})
 	}
 	return saved
 }

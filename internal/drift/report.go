@@ -24,19 +24,19 @@ func Stalls(reason v1alpha1.Reason) bool { return slices.Contains(stalling, reas
 func (p *pass) report(says Verdict) {
 	s := p.status
 	s.ObservedGeneration, s.Reason, s.Message = p.policy.Generation, says.Reason, text.Line(says.Message, v1alpha1.MaxMessageLength)
-	s.Selected, s.Drifted, s.Nodes, s.Triggers = int32(len(p.Nodes)), 0, nil, p.counts()
-	s.Why, s.Sightings = p.why(s.Triggers), p.decision.Sightings.oldest()
+	s.Selected, s.Drifted, s.DriftedNodes, s.Triggers = int32(len(p.Nodes)), 0, nil, p.counts()
+	s.TriggerSummary, s.Sightings = p.why(s.Triggers), p.decision.Sightings.oldest()
 	idle := p.running().Reason == ""
 	for _, f := range p.findings {
 		if !f.drifted() {
 			continue
 		}
-		if s.Drifted++; len(s.Nodes) < v1alpha1.MaxDriftedNodes {
-			line := v1alpha1.DriftedNode{Name: v1alpha1.ObjectName(f.Name), Why: f.why()}
+		if s.Drifted++; len(s.DriftedNodes) < v1alpha1.MaxDriftedNodes {
+			line := v1alpha1.DriftedNode{Name: v1alpha1.ObjectName(f.Name), Message: f.why()}
 			if idle {
 				line.Deferred = text.Line(p.deferral(f.Node), v1alpha1.MaxDriftLength)
 			}
-			s.Nodes = append(s.Nodes, line)
+			s.DriftedNodes = append(s.DriftedNodes, line)
 		}
 	}
 	blind := p.failure.Reason != "" || p.unsure()
@@ -47,7 +47,7 @@ func (p *pass) report(says Verdict) {
 	if blind && s.Drifted == 0 {
 		p.setCondition(v1alpha1.ConditionDrifted, metav1.ConditionUnknown, "")
 	} else {
-		p.setCondition(v1alpha1.ConditionDrifted, truth(s.Drifted > 0), s.Why)
+		p.setCondition(v1alpha1.ConditionDrifted, truth(s.Drifted > 0), s.TriggerSummary)
 	}
 	working := s.Reason == v1alpha1.ReasonRolling || s.Reason == v1alpha1.ReasonObserving || s.Reason == v1alpha1.ReasonAwaitingCure
 	p.setCondition(v1alpha1.ConditionReconciling, truth(working), "")

@@ -25,7 +25,7 @@ func (p *pass) newRequest(targets []string) *v1alpha1.NodeOperationRequest {
 	template.Template.Reason = cmp.Or(template.Template.Reason, "policy "+p.policy.Name+": "+p.why(p.counts()))
 	request := &v1alpha1.NodeOperationRequest{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:            fmt.Sprintf("%s-%x-%d", p.policy.Name, sum[:2], p.status.Requests+1),
+			Name:            fmt.Sprintf("%s-%x-%d", p.policy.Name, sum[:2], p.status.CreatedRequests+1),
 			Labels:          map[string]string{v1alpha1.PolicyLabel: p.policy.Name},
 			Annotations:     map[string]string{v1alpha1.PolicyRevisionAnnotation: p.status.Revision, v1alpha1.FleetAnnotation: p.selector.String()},
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(p.policy, v1alpha1.GroupVersion.WithKind("NodeOperationPolicy"))},
@@ -117,7 +117,7 @@ func (p *pass) needless(op *v1alpha1.NodeOperation) bool {
 // no precondition can guard, may land after its twin has gone and the next has been made.
 func (p *pass) prune() {
 	for _, r := range p.Requests {
-		if r.number() < p.status.Requests && !r.Status.Phase.Finished() && r.DeletionTimestamp == nil {
+		if r.number() < p.status.CreatedRequests && !r.Status.Phase.Finished() && r.DeletionTimestamp == nil {
 			p.decision.Prune = append(p.decision.Prune, r.NodeOperationRequest)
 		}
 	}

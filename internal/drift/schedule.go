@@ -13,15 +13,15 @@ import (
 // examineSchedule marks the nodes that were there when the schedule fell due.
 // Each time gets one request, and times that are missed meanwhile count as one.
 func (p *pass) examineSchedule() {
-	wanted, state := p.spec.Triggers.Schedule, p.status.Schedule
+	wanted, state := p.spec.Triggers.Cron, p.status.Cron
 	if wanted == nil {
-		p.status.Schedule = nil
+		p.status.Cron = nil
 		return
 	}
-	if state == nil || state.ScheduleTrigger != *wanted || p.answered(state.Next.Time) || (p.spec.Suspend && p.reached(state.Next.Time)) {
+	if state == nil || state.CronTrigger != *wanted || p.answered(state.NextAt.Time) || (p.spec.Suspend && p.reached(state.NextAt.Time)) {
 		p.advanceSchedule()
 	}
-	if next := p.status.Schedule.Next.Time; p.reached(next) {
+	if next := p.status.Cron.NextAt.Time; p.reached(next) {
 		p.due = next
 	}
 	if p.failure.Reason != "" {
@@ -31,14 +31,14 @@ func (p *pass) examineSchedule() {
 	for _, f := range p.findings {
 		// Creation times are in whole seconds, so a node of that very second may be the later.
 		if due := fsm.Earliest(p.due, owed[f.Name]); f.CreationTimestamp.Time.Before(p.due) || f.CreationTimestamp.Time.Before(due) {
-			f.add(v1alpha1.TriggerSchedule, "the schedule was due at %s", stamp(due))
+			f.add(v1alpha1.TriggerCron, "the schedule was due at %s", stamp(due))
 		}
 	}
 }
 
 func (p *pass) advanceSchedule() {
 	next := p.schedule.After(p.Now)
-	p.status.Schedule, p.due = &v1alpha1.ScheduleStatus{ScheduleTrigger: *p.spec.Triggers.Schedule, Next: metav1.NewTime(next)}, time.Time{}
+	p.status.Cron, p.due = &v1alpha1.CronStatus{CronTrigger: *p.spec.Triggers.Cron, NextAt: metav1.NewTime(next)}, time.Time{}
 	p.wake(next)
 }
 

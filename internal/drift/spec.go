@@ -41,9 +41,9 @@ func compile(spec *v1alpha1.NodeOperationPolicySpec) (r rules, err error) {
 	if _, err = drain.Compile(spec.Request.Template.Drain, types.NamespacedName{}); err != nil {
 		return r, fmt.Errorf("request.template.%w", err)
 	}
-	if s := spec.Triggers.Schedule; s != nil {
-		if r.schedule, err = window.ParseSchedule("cron", s.Cron, s.TimeZone); err != nil {
-			return r, fmt.Errorf("triggers.schedule.%w", err)
+	if s := spec.Triggers.Cron; s != nil {
+		if r.schedule, err = window.ParseSchedule(s.Schedule, s.TimeZone); err != nil {
+			return r, fmt.Errorf("triggers.cron.%w", err)
 		}
 	}
 	if upgrade := spec.Request.Template.Upgrade; upgrade != nil && kubeversion.Below(upgrade.Version, spec.Triggers.KubeletBelow) {
@@ -73,6 +73,6 @@ func configured(t *v1alpha1.Triggers) (kinds []v1alpha1.Trigger) {
 	add(v1alpha1.TriggerMaxAge, t.MaxAge != "")
 	add(v1alpha1.TriggerKubeletBelow, t.KubeletBelow != "")
 	add(v1alpha1.TriggerMarks, len(t.Marks) > 0)
-	add(v1alpha1.TriggerSchedule, t.Schedule != nil)
+	add(v1alpha1.TriggerCron, t.Cron != nil)
 	return kinds
 }

@@ -42,7 +42,7 @@ func Status(dbc *v1alpha1.DatabaseCluster, c *Cluster, blind *database.Problem) 
 		}
 		ready, all = ready+status.Racks[i].ReadyMembers, all+status.Racks[i].Members
 	}
-	status.Ready = fmt.Sprintf("%d/%d", ready, all)
+	status.ReadySummary = fmt.Sprintf("%d/%d", ready, all)
 	problem := blind
 	if problem == nil {
 		problem = database.AsProblem(c.HealthyWithout())

@@ -38,10 +38,10 @@ func (d *drainFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
 		})
 	}
 	rule("skip", v1alpha1.ActionSkip, "Leave the pods that match this `selector` on the node")
-	rule("wait-for", v1alpha1.ActionWait, "Let the pods that match this `selector` end by themselves first")
+	rule("wait-for-pods", v1alpha1.ActionWait, "Let the pods that match this `selector` end by themselves first")
 	rule("evict", v1alpha1.ActionEvict, "Evict the pods that match this `selector`, even protected ones")
 	rule("surge-pods", v1alpha1.ActionSurge, "Start a replacement before evicting each pod that matches this `selector`")
-	flags.BoolVar(&d.surgeAll, "surge-all", false, "Do so for every Deployment's pod that no other rule matches")
+	flags.BoolVar(&d.surgeAll, "surge-all-pods", false, "Do so for every Deployment's pod that no other rule matches")
 	flags.StringVar(&d.podSelector, "pod-selector", "", "Drain only the pods that match this `selector`")
 	flags.BoolVar(&d.force, "force", false, "Evict pods that have no controller; nothing brings them back")
 	flags.Int64Var(&d.gracePeriod, "grace-period", -1, "`Seconds` that each pod gets to stop; if negative, its own")
@@ -71,7 +71,7 @@ func (d *drainFlags) check() error {
 	case !d.ignoreDaemonSets:
 		return errors.New("--ignore-daemonsets=false: DaemonSet pods always stay and never block; to evict some, use --evict SELECTOR")
 	case !d.deleteEmptyDirData:
-		return errors.New("--delete-emptydir-data=false: a pod is evicted with its emptyDir; to keep one, use --wait-for SELECTOR or --skip SELECTOR")
+		return errors.New("--delete-emptydir-data=false: a pod is evicted with its emptyDir; to keep one, use --wait-for-pods SELECTOR or --skip SELECTOR")
 	case d.disableEviction:
 		return errors.New("--disable-eviction: evictions always come first; to delete what budgets keep, use --timeout=1m --on-timeout=Force")
 	case d.skipWaitForDelete > 0:

@@ -32,7 +32,7 @@ func TestFlagsMakeTheSpec(t *testing.T) {
 	for line, want := range map[string]string{
 		"drain a --grace-period=-1 --timeout=0s --ignore-daemonsets": `{type: Drain, node: a}`,
 		"drain a a node/a --ttl=1h --paused":                         `{type: Drain, node: a, paused: true, ttlSecondsAfterFinished: 3600}`,
-		"drain a --skip x=y --evict !z --wait-for ci --grace-period=5 --timeout=1h --phase-timeout=Draining=90s --on-timeout=force": `{type: Drain, node: a,
+		"drain a --skip x=y --evict !z --wait-for-pods ci --grace-period=5 --timeout=1h --phase-timeout=Draining=90s --on-timeout=force": `{type: Drain, node: a,
 			timeouts: {WaitingPods: 1h, Draining: 1m30s}, drain: {gracePeriodSeconds: 5, onTimeout: Force, rules: [
 			{action: Skip, selector: {matchLabels: {x: "y"}}},
 			{action: Evict, selector: {matchExpressions: [{key: z, operator: DoesNotExist}]}},
@@ -42,7 +42,7 @@ func TestFlagsMakeTheSpec(t *testing.T) {
 		"upgrade --member orders-1 -n shop --image mysql:8.4.2": `{type: Upgrade, member: {namespace: shop, name: orders-1}, upgrade: {image: "mysql:8.4.2"}}`,
 		"decommission --database shop/events --rack east --replicas 0 --remove-dead": `{database: {namespace: shop, name: events, rack: east, replicas: 0},
 			template: {type: Decommission, decommission: {removeDead: true}}}`,
-		"drain a --surge-all --surge-pods app=cart --skip x=y": `{type: Drain, node: a, drain: {rules: [
+		"drain a --surge-all-pods --surge-pods app=cart --skip x=y": `{type: Drain, node: a, drain: {rules: [
 			{action: Surge, selector: {matchLabels: {app: cart}}}, {action: Skip, selector: {matchLabels: {x: "y"}}}, {action: Surge}]}}`,
 		"join --pool gpu": `{type: Join, pool: gpu}`,
 		`upgrade -l pool=a,pool=b,zone!=c --template t --version 1.34.3 --max-unavailable 10% --after first --window "0 2 * * 6 for 4h in Europe/Berlin"`: `{
@@ -72,7 +72,7 @@ func TestBadCommandLines(t *testing.T) {
 		"drain a --disable-eviction": "--on-timeout=Force",
 		"drain a --skip-wait-for-delete-timeout=60":       "--timeout=60s",
 		"drain a --ignore-daemonsets=false":               "--evict SELECTOR",
-		"drain a --delete-emptydir-data=false":            "--wait-for SELECTOR",
+		"drain a --delete-emptydir-data=false":            "--wait-for-pods SELECTOR",
 		"drain a --grace-period=0":                        "--grace-period=1",
 		"drain a --phase-timeout Draining=1d":             "such as 90s",
 		"drain a b --concurrency=0":                       "from 1 to 10000",

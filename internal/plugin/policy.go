@@ -109,19 +109,19 @@ func renderPolicy(page *screen.Page, policy *v1alpha1.NodeOperationPolicy) {
 	page.Linef(screen.Faint, "nodeoperationpolicy/%s", policy.Name)
 	page.Textf(screen.Strong, 0, "%s: %d of %d nodes have drifted", policy.Spec.Request.Template.Type, status.Drifted, status.Selected)
 	page.Textf(tone, 0, "%s", cmp.Or(view.Why(status.Reason, status.Message), "No controller has looked at it yet."))
-	if status.Schedule != nil {
-		page.Textf(screen.Plain, 0, "The schedule is due at %s.", status.Schedule.Next.UTC().Format(time.RFC3339))
+	if status.Cron != nil {
+		page.Textf(screen.Plain, 0, "The schedule is due at %s.", status.Cron.NextAt.UTC().Format(time.RFC3339))
 	}
-	if len(status.Nodes) > 0 {
+	if len(status.DriftedNodes) > 0 {
 		page.Gap()
 	}
-	for _, node := range status.Nodes {
+	for _, node := range status.DriftedNodes {
 		if node.Deferred != "" {
-			node.Why += "; deferred, as " + node.Deferred
+			node.Message += "; deferred, as " + node.Deferred
 		}
-		page.Itemf(screen.Plain, 2, "%s: %s", node.Name, node.Why)
+		page.Itemf(screen.Plain, 2, "%s: %s", node.Name, node.Message)
 	}
-	if more := int(status.Drifted) - len(status.Nodes); more > 0 {
-		page.Linef(screen.Faint, "  and %d more; in all, %s", more, status.Why)
+	if more := int(status.Drifted) - len(status.DriftedNodes); more > 0 {
+		page.Linef(screen.Faint, "  and %d more; in all, %s", more, status.TriggerSummary)
 	}
 }

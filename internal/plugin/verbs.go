@@ -25,7 +25,7 @@ here too, or say what to use instead.`,
   kubectl nodeops drain worker-1 --reason "replace a disk"
 
   # Let the CI jobs finish first, and roll back after half an hour
-  kubectl nodeops drain worker-1 --wait-for app=ci-runner --timeout 30m
+  kubectl nodeops drain worker-1 --wait-for-pods app=ci-runner --timeout 30m
 
   # Drain the nodes in a file, two at a time
   kubectl nodeops drain -f rack-12.txt --concurrency 2`,

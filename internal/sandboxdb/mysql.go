@@ -37,7 +37,7 @@ func InstallMySQL(ctx context.Context, cluster *sandbox.Cluster, host *mysqld.Ho
 		return nil, err
 	}
 	m := &MySQL{Database: d, host: host, servers: map[string]*mysqld.Server{}}
-	spec, objects := d.mysqlObjects(&v1alpha1.MySQLSpec{CredentialsSecret: Name, Port: int32(d.port)})
+	spec, objects := d.mysqlObjects(&v1alpha1.MySQLSpec{CredentialsSecretName: Name, Port: int32(d.port)})
 	objects = append(objects, &corev1.Secret{ObjectMeta: d.Meta(Name), Data: mysqld.Credentials()})
 	if err := d.install(ctx, "mysql", spec, m.run, objects...); err != nil {
 		return nil, err

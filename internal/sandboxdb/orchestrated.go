@@ -51,7 +51,7 @@ func InstallOrchestrated(ctx context.Context, cluster *sandbox.Cluster, options 
 		return nil, err
 	}
 	o := &Orchestrated{Database: d, disks: map[string]*modelServer{}, known: map[string]bool{}}
-	spec, objects := d.mysqlObjects(&v1alpha1.MySQLSpec{Orchestrator: &v1alpha1.OrchestratorSpec{Service: orchestrator, Port: int32(d.port)}})
+	spec, objects := d.mysqlObjects(&v1alpha1.MySQLSpec{Orchestrator: &v1alpha1.OrchestratorSpec{ServiceName: orchestrator, Port: int32(d.port)}})
 	if err := addOrchestratorNode(ctx, cluster); err != nil {
 		return nil, err
 	}

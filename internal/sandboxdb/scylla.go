@@ -39,7 +39,7 @@ func InstallScylla(ctx context.Context, cluster *sandbox.Cluster, options Option
 	for ordinal := range cmp.Or(options.Replicas, 3) {
 		objects = append(objects, d.headless(Member(ordinal), appsv1.StatefulSetPodNameLabel, Member(ordinal)))
 	}
-	spec := v1alpha1.DatabaseClusterSpec{Scylla: &v1alpha1.ScyllaSpec{AgentTokenSecret: Name, Port: int32(d.port)}}
+	spec := v1alpha1.DatabaseClusterSpec{Scylla: &v1alpha1.ScyllaSpec{AgentTokenSecretName: Name, Port: int32(d.port)}}
 	return s, d.install(ctx, "scylladb/scylla", spec, s.run, objects...)
 }
 

@@ -93,7 +93,7 @@ func (r *run) checkNothingIsLeft() {
 }
 
 func (r *run) checkPodIsClean(pod *corev1.Pod) {
-	for _, key := range []string{v1alpha1.RemovedLabelsAnnotation, v1alpha1.SurgeAnnotation, v1alpha1.SurplusAnnotation} {
+	for _, key := range []string{v1alpha1.RemovedLabelsAnnotation, v1alpha1.SurgeAnnotation, v1alpha1.DeletionCostAnnotation} {
 		if _, noted := pod.Annotations[key]; noted {
 			r.broke(undoesExactly, "pod %s was never put back as it was, and keeps %s", pod.Name, key)
 		}

@@ -88,7 +88,7 @@ func summary(object client.Object) string {
 	case *v1alpha1.NodeOperationPolicy:
 		w.add(true, "%s (%s)", object.Status.Reason, object.Status.Message)
 	case *v1alpha1.DatabaseCluster:
-		w.add(true, "%s ready, primary %q", object.Status.Ready, object.Status.Primary)
+		w.add(true, "%s ready, primary %q", object.Status.ReadySummary, object.Status.Primary)
 	case *corev1.Node:
 		w.addNode(object)
 	case *corev1.Pod:

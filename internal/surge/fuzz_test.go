@@ -15,7 +15,7 @@ func FuzzADeletionCostComesBack(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, annotation, cost string) {
 		pod := &corev1.Pod{}
-		pod.Annotations = map[string]string{v1alpha1.SurplusAnnotation: annotation, corev1.PodDeletionCost: cost}
+		pod.Annotations = map[string]string{v1alpha1.DeletionCostAnnotation: annotation, corev1.PodDeletionCost: cost}
 		stranger := pod.DeepCopy()
 		if UnmarkSurplus(stranger); cost != lowestCost && stranger.Annotations[corev1.PodDeletionCost] != cost {
 			t.Fatalf("a cost that was not ours became %v", stranger.Annotations)

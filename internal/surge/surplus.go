@@ -23,7 +23,7 @@ type surplus struct {
 }
 
 func surplusOf(pod *corev1.Pod) (noted surplus, found bool) {
-	encoded, found := pod.Annotations[v1alpha1.SurplusAnnotation]
+	encoded, found := pod.Annotations[v1alpha1.DeletionCostAnnotation]
 	return noted, found && json.Unmarshal([]byte(encoded), &noted) == nil
 }
 
@@ -62,7 +62,7 @@ func MarkSurplus(replacement *corev1.Pod, operation, returning types.UID) {
 	}
 	encoded, _ := json.Marshal(noted) // strings always encode
 	metav1.SetMetaDataLabel(&replacement.ObjectMeta, v1alpha1.SurplusLabel, string(operation))
-	metav1.SetMetaDataAnnotation(&replacement.ObjectMeta, v1alpha1.SurplusAnnotation, string(encoded))
+	metav1.SetMetaDataAnnotation(&replacement.ObjectMeta, v1alpha1.DeletionCostAnnotation, string(encoded))
 	metav1.SetMetaDataAnnotation(&replacement.ObjectMeta, corev1.PodDeletionCost, lowestCost)
 }
 
@@ -75,5 +75,5 @@ func UnmarkSurplus(pod *corev1.Pod) {
 		}
 	}
 	delete(pod.Labels, v1alpha1.SurplusLabel)
-	delete(pod.Annotations, v1alpha1.SurplusAnnotation)
+	delete(pod.Annotations, v1alpha1.DeletionCostAnnotation)
 }

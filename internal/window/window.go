@@ -34,7 +34,7 @@ type Schedule struct {
 func Parse(specs []v1alpha1.Window) (Set, error) {
 	var set Set
 	for i, spec := range specs {
-		schedule, err := ParseSchedule("schedule", spec.Schedule, spec.TimeZone)
+		schedule, err := ParseSchedule(spec.Schedule, spec.TimeZone)
 		if err != nil {
 			return nil, fmt.Errorf("windows[%d].%w", i, err)
 		}
@@ -43,11 +43,11 @@ func Parse(specs []v1alpha1.Window) (Set, error) {
 	return set, nil
 }
 
-// ParseSchedule compiles a cron line. An error starts with the line's field, or with timeZone.
-func ParseSchedule(field, line, timeZone string) (Schedule, error) {
+// ParseSchedule compiles a cron line. An error starts with the field at fault: schedule or timeZone.
+func ParseSchedule(line, timeZone string) (Schedule, error) {
 	schedule, err := parseCron(line)
 	if err != nil {
-		return Schedule{}, fmt.Errorf("%s %q: %w", field, line, err)
+		return Schedule{}, fmt.Errorf("schedule %q: %w", line, err)
 	}
 	zone, err := time.LoadLocation(timeZone)
 	if err != nil || timeZone == "Local" || timeZone == "localtime" {

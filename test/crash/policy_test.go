@@ -48,8 +48,8 @@ func policyStory(s *scene, end ending) client.Object {
 	policy := s.Policy("curePeriod: 1s, historyLimit: 0, triggers: {kubeletBelow: v1.34.0}, request: {template: {type: Cycle}}")
 	s.always = append(s.always, func() error {
 		s.Must(rig.Refresh(s.T.Context(), s.Client, policy))
-		if requests, tally := s.RequestsOf(policy), machines().Tally(s.Name); len(requests) > 1 || policy.Status.Requests > 1 || tally.Made > 1 {
-			return fmt.Errorf("%d requests exist, %d were counted, and %d machines made", len(requests), policy.Status.Requests, tally.Made)
+		if requests, tally := s.RequestsOf(policy), machines().Tally(s.Name); len(requests) > 1 || policy.Status.CreatedRequests > 1 || tally.Made > 1 {
+			return fmt.Errorf("%d requests exist, %d were counted, and %d machines made", len(requests), policy.Status.CreatedRequests, tally.Made)
 		}
 		if s.GetNode(current.Name).ResourceVersion != current.ResourceVersion {
 			return fmt.Errorf("node %s has not drifted, and was touched", current.Name)
@@ -83,7 +83,7 @@ func (s *scene) liveUntilRest(when moment, end ending) (more bool) {
 		case <-blown:
 			return true
 		case <-time.After(rig.Quiet):
-			if rests() == nil && policy.Status.Requests == 1 && policy.Status.Request == "" {
+			if rests() == nil && policy.Status.CreatedRequests == 1 && policy.Status.Request == "" {
 				return false
 			}
 		case <-patience:

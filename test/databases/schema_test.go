@@ -55,11 +55,11 @@ func TestBadSpecsAreRefused(t *testing.T) {
 			{"statefulSets: [db], container: c, scylla: {}", "spec.minMembers"},
 			{"statefulSets: [], container: c, minMembers: 1, scylla: {}", "spec.statefulSets"},
 			{racks + "scylla: {}, layouts: [{version: 1, serviceName: s}]", "spec.layouts"},
-			{racks + "mysql: {}", "mysql.credentialsSecret"},
-			{racks + "mysql: {orchestrator: {}}", "orchestrator.service"},
+			{racks + "mysql: {}", "mysql.credentialsSecretName"},
+			{racks + "mysql: {orchestrator: {}}", "orchestrator.serviceName"},
 			{racks + "mysql: {orchestrator: {url: 'http://user:password@host'}}", "spec.mysql.orchestrator.url"},
-			{racks + "mysql: {credentialsSecret: s, roleLabel: {primary: replica}}", "must differ"},
-			{racks + "mysql: {credentialsSecret: s, roleLabel: {key: 'a b'}}", "roleLabel.key"},
+			{racks + "mysql: {credentialsSecretName: s, roleLabel: {primary: replica}}", "must differ"},
+			{racks + "mysql: {credentialsSecretName: s, roleLabel: {key: 'a b'}}", "roleLabel.key"},
 		},
 	} {
 		for _, c := range cases {

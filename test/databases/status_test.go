@@ -56,11 +56,11 @@ func TestStatusSpoilsOnlyItsOwnLine(t *testing.T) {
 	f.Patch(f.service("db-1"), `{"metadata": {"labels": {"scylla/decommissioned": "false"}}}`)
 	f.await(func() any { return f.dbc().Status.Racks }, "RackMissing StatefulSet absent", "db-0 is unreachable", id, "NotLastMember db-1 is leaving")
 	f.await(f.metrics,
-		fmt.Sprintf(`nodeops_database_healthy{database="%s/db",reason="RackMissing"} 0`, f.Name),
-		fmt.Sprintf(`nodeops_database_members{database="%s/db",rack="db"} 3`, f.Name),
-		fmt.Sprintf(`nodeops_database_ready_members{database="%s/db",rack="db"} 1`, f.Name),
-		fmt.Sprintf(`nodeops_database_member_leaving{database="%s/db",rack="db"} 1`, f.Name),
-		fmt.Sprintf(`nodeops_database_version_members{database="%s/db",rack="db",version="2025.1.0"} 3`, f.Name))
+		fmt.Sprintf(`nodeops_database_healthy{database="db",database_namespace="%s",reason="RackMissing"} 0`, f.Name),
+		fmt.Sprintf(`nodeops_database_members{database="db",database_namespace="%s",rack="db"} 3`, f.Name),
+		fmt.Sprintf(`nodeops_database_ready_members{database="db",database_namespace="%s",rack="db"} 1`, f.Name),
+		fmt.Sprintf(`nodeops_database_member_leaving{database="db",database_namespace="%s",rack="db"} 1`, f.Name),
+		fmt.Sprintf(`nodeops_database_version_members{database="db",database_namespace="%s",rack="db",version="2025.1.0"} 3`, f.Name))
 
 	// An unhealthy database is asked every 2 s, and still nothing is written.
 	f.await(func() any { return f.set().Status.ReadyReplicas }, "2")

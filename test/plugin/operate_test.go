@@ -120,7 +120,7 @@ func TestDryRunsChangeNothing(t *testing.T) {
 	node := u.Node("a")
 	offline := shell{t: t, kubeconfig: os.DevNull}
 
-	manifest := offline.ok("decommission", node, "--dry-run=client", "-o", "yaml", "--timeout=90m", "--wait-for=app in (ci,build)", "--approval=sre=BeforeTerminate")
+	manifest := offline.ok("decommission", node, "--dry-run=client", "-o", "yaml", "--timeout=90m", "--wait-for-pods=app in (ci,build)", "--approval=sre=BeforeTerminate")
 	_, err := u.Kubectl(t.Context(), manifest.out.String(), "apply", "--dry-run=server", "-f", "-")
 	u.Must(err)
 	u.ok("decommission", node, "--dry-run=server").said(`created \(server dry run\)$`)

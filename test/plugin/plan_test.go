@@ -57,7 +57,7 @@ var foreseeables = []foreseeable{
 	{"a pod is protected", v1alpha1.ReasonDoNotDisrupt, plan.Blocks, "drain", func(u user, node string) {
 		u.Run(u.Pod("batch", node, protected))
 	}},
-	{"a rule waits for a job", v1alpha1.ReasonWaitRule, plan.Waits, "drain --wait-for=app=ci", func(u user, node string) {
+	{"a rule waits for a job", v1alpha1.ReasonWaitRule, plan.Waits, "drain --wait-for-pods=app=ci", func(u user, node string) {
 		u.Run(u.Pod("ci", node))
 	}},
 	{"a finalizer holds a pod", v1alpha1.ReasonFinalizer, plan.Waits, "drain", func(u user, node string) {

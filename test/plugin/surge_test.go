@@ -31,12 +31,12 @@ func TestPlanSuggestsTheSurgeThatThenFreesTheDrain(t *testing.T) {
 	}
 
 	same([]plan.Surgeable(nil), u.plan(true, node).Surgeable)
-	same([]string{"cart Blocks NoPlace"}, outlook(u.plan(true, "upgrade", node, "--template=upgrade", "--reboot", "--surge-all", "--skip=app=single")))
+	same([]string{"cart Blocks NoPlace"}, outlook(u.plan(true, "upgrade", node, "--template=upgrade", "--reboot", "--surge-all-pods", "--skip=app=single")))
 
 	u.Node("b")
 	same([]plan.Surgeable{{Namespace: u.Name, Deployment: "cart", Selector: "app=cart"}}, u.plan(true, node).Surgeable)
 	u.start("plan", node).exits(2).said(`^    --surge-pods=app=cart$`)
-	same([]string{"single Blocks BudgetUnsatisfiable", "single Note NotSurged"}, outlook(u.plan(true, node, "--surge-all")))
+	same([]string{"single Blocks BudgetUnsatisfiable", "single Note NotSurged"}, outlook(u.plan(true, node, "--surge-all-pods")))
 
 	u.Remove(strict)
 	same([]string(nil), outlook(u.plan(false, node, "--surge-pods=app=cart")))

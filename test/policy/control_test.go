@@ -122,7 +122,7 @@ func TestOneRequestAtATimeForTheNodesThatStillNeedIt(t *testing.T) {
 	close(release)
 	s.Await(request, api.PhaseSucceeded, "")
 	s.await(policy, api.ReasonSuspended, 1)
-	s.equal("requests while suspended", int64(1), policy.Status.Requests)
+	s.equal("requests while suspended", int64(1), policy.Status.CreatedRequests)
 
 	s.Patch(policy, `{"spec": {"suspend": false}}`)
 	s.awaitRolls(policy, 2)

@@ -158,12 +158,12 @@ func (s scene) rolled(policy *api.NodeOperationPolicy) (rolled [][]string) {
 func (s scene) awaitRolls(policy *api.NodeOperationPolicy, requests int64) {
 	s.T.Helper()
 	sandbox.Eventually(s.T, func() error {
-		if err := s.PolicySays(policy, api.ReasonNoDrift, 0)(); err != nil || policy.Status.Requests >= requests {
+		if err := s.PolicySays(policy, api.ReasonNoDrift, 0)(); err != nil || policy.Status.CreatedRequests >= requests {
 			return err
 		}
-		return fmt.Errorf("%d requests were made, want %d", policy.Status.Requests, requests)
+		return fmt.Errorf("%d requests were made, want %d", policy.Status.CreatedRequests, requests)
 	})
-	s.equal("requests made", requests, policy.Status.Requests)
+	s.equal("requests made", requests, policy.Status.CreatedRequests)
 }
 
 // staysAcrossARestart has a new controller answer the policy as before, and then write nothing to it.
@@ -175,10 +175,10 @@ func (s scene) staysAcrossARestart(policy *api.NodeOperationPolicy) {
 	s.await(policy, was.Reason, was.Drifted)
 	version := policy.ResourceVersion
 	sandbox.Consistently(s.T, rig.Quiet, func() error {
-		if err := rig.Refresh(s.T.Context(), s.Client, policy); err != nil || policy.Status.Requests == was.Requests {
+		if err := rig.Refresh(s.T.Context(), s.Client, policy); err != nil || policy.Status.CreatedRequests == was.CreatedRequests {
 			return err
 		}
-		return fmt.Errorf("it has gone from %d requests to %d", was.Requests, policy.Status.Requests)
+		return fmt.Errorf("it has gone from %d requests to %d", was.CreatedRequests, policy.Status.CreatedRequests)
 	})
 	// Another test's restart has a policy that asks the outside world say Observing for a moment.
 	if triggers := policy.Spec.Triggers; triggers.OutdatedMachine == nil && triggers.DaemonSets == nil {

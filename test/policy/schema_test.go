@@ -33,7 +33,7 @@ func TestABadSpecIsRefusedWithItsCause(t *testing.T) {
 		{"p", cycling + "triggers: {marks: [{label: a, annotation: b}]}", "exactly one of label"},
 		{"p", cycling + "triggers: {marks: [{condition: Ready, value: 'false'}]}", "True, False or Unknown"},
 		{"p", cycling + "triggers: {marks: [{label: 'a b'}]}", "marks[0].label"},
-		{"p", cycling + "triggers: {schedule: {cron: ''}}", "schedule.cron"},
+		{"p", cycling + "triggers: {cron: {schedule: ''}}", "cron.schedule"},
 		{"p", aged + "request: {template: {type: Upgrade, upgrade: {template: a}}}", "maxAge needs a Cycle"},
 		{"p", marked + "request: {template: {type: Decommission}}", "an Upgrade or a Cycle"},
 		{"p", marked + "request: {template: {type: Upgrade}}", "upgrade is required"},
@@ -53,8 +53,8 @@ func TestABadSpecIsRefusedWithItsCause(t *testing.T) {
 		}
 	}
 
-	policy := s.Policy("retry: 1, triggers: {schedule: {cron: 'every day'}}, %s", cycle)
-	s.await(policy, api.ReasonInvalidSpec, 0, `triggers.schedule.cron "every day"`)
+	policy := s.Policy("retry: 1, triggers: {cron: {schedule: 'every day'}}, %s", cycle)
+	s.await(policy, api.ReasonInvalidSpec, 0, `triggers.cron.schedule "every day"`)
 	if err := s.Client.Patch(t.Context(), policy, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"retry": null}}`))); err == nil {
 		t.Error("retry was lowered")
 	}

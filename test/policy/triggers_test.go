@@ -164,19 +164,19 @@ func TestSchedule(t *testing.T) {
 	if rig.Full() {
 		cron = fmt.Sprintf("%d * * * *", time.Now().UTC().Add(70*time.Second).Minute())
 	}
-	policy := s.Policy("triggers: {schedule: {cron: %q}}, request: {concurrency: 2, template: {type: Upgrade, upgrade: {template: %s, reboot: true}}}", cron, rig.UpgradeTemplate)
+	policy := s.Policy("triggers: {cron: {schedule: %q}}, request: {concurrency: 2, template: {type: Upgrade, upgrade: {template: %s, reboot: true}}}", cron, rig.UpgradeTemplate)
 	s.await(policy, api.ReasonNoDrift, 0)
 	if rig.Full() {
-		time.Sleep(time.Until(policy.Status.Schedule.Next.Time))
+		time.Sleep(time.Until(policy.Status.Cron.NextAt.Time))
 	} else {
 		// This stands for the years until then.
 		_, err := s.Kubectl(t.Context(), "", "patch", "nopol", policy.Name, "--subresource=status", "--type=merge",
-			"--patch", fmt.Sprintf(`{"status": {"schedule": {"next": %q}}}`, time.Now().Add(time.Second).UTC().Format(time.RFC3339)))
+			"--patch", fmt.Sprintf(`{"status": {"cron": {"nextAt": %q}}}`, time.Now().Add(time.Second).UTC().Format(time.RFC3339)))
 		s.Must(err)
 		s.Patch(policy, `{"metadata": {"annotations": {"look": "again"}}}`)
 	}
 	s.rollsOnce(policy, a, b)
-	if next := policy.Status.Schedule.Next; !next.After(time.Now()) {
+	if next := policy.Status.Cron.NextAt; !next.After(time.Now()) {
 		t.Errorf("the schedule is still due at %s", next)
 	}
 }
@@ -200,6 +200,9 @@ func TestAFailingSourceMeansNoDrift(t *testing.T) {
 	s.Patch(policy, `{"spec": {"triggers": {"daemonSets": null}}}`)
 	s.await(policy, api.ReasonTriggerFailed, 0, "ask the provider")
 	s.exports(`nodeops_policy_stalled{policy=%q,reason="TriggerFailed"} 1`, policy.Name)
+	text, err := controller.metrics(t.Context())
+	s.Must(err)
+	s.equal("a count of drifted nodes is exported", false, strings.Contains(text, fmt.Sprintf("nodeops_policy_drifted_nodes{policy=%q}", policy.Name)))
 	s.equal("rolled", [][]string{}, s.rolled(policy))
 
 	unanswered.Delete(id)

@@ -28,7 +28,7 @@ const (
 
 const defaultTimeout = 5 * time.Second
 
-// Driver opens the DatabaseClusters that have spec.mysql.credentialsSecret.
+// Driver opens the DatabaseClusters that have spec.mysql.credentialsSecretName.
 type Driver struct {
 	// Timeout bounds a read, the wait for the fence's lock and the wait for the
 	// candidate. It is 5 s unless set, and counts in whole seconds.
@@ -43,7 +43,7 @@ func (Driver) Handles(spec *v1alpha1.DatabaseClusterSpec) bool {
 // Open implements database.Driver.
 func (d Driver) Open(ctx context.Context, dbc *v1alpha1.DatabaseCluster, members []database.Member, ns database.Namespace) (database.Database, error) {
 	spec := dbc.Spec.MySQL
-	secret, err := ns.Secret(ctx, spec.CredentialsSecret, keyUser, keyPassword, keyReplicaUser, keyReplicaPassword)
+	secret, err := ns.Secret(ctx, spec.CredentialsSecretName, keyUser, keyPassword, keyReplicaUser, keyReplicaPassword)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (d Driver) Open(ctx context.Context, dbc *v1alpha1.DatabaseCluster, members
 	// By default a fence waits a year for a table lock, and all writes behind it.
 	config.Params = map[string]string{"lock_wait_timeout": strconv.Itoa(int(timeout.Seconds()))}
 	config.AllowFallbackToPlaintext = !c.requireTLS
-	if config.TLS, err = reach.TLS(spec.CredentialsSecret, secret[reach.KeyCA]); err != nil {
+	if config.TLS, err = reach.TLS(spec.CredentialsSecretName, secret[reach.KeyCA]); err != nil {
 		return nil, err
 	}
 
@@ -76,7 +76,7 @@ func (d Driver) Open(ctx context.Context, dbc *v1alpha1.DatabaseCluster, members
 			c.Close()
 			return nil, err
 		}
-		c.servers[m.Name] = &server{Member: m, db: sql.OpenDB(connector), timeout: timeout, secret: spec.CredentialsSecret}
+		c.servers[m.Name] = &server{Member: m, db: sql.OpenDB(connector), timeout: timeout, secret: spec.CredentialsSecretName}
 	}
 	return c, nil
 }

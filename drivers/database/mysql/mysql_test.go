@@ -93,7 +93,7 @@ func (f *fixture) open(t *testing.T) switcher { return f.openAs(t, mysqld.User, 
 func (f *fixture) openAs(t *testing.T, user, password string) switcher {
 	secret := mysqld.Credentials()
 	secret["username"], secret["password"] = []byte(user), []byte(password)
-	spec := v1alpha1.DatabaseClusterSpec{MySQL: &v1alpha1.MySQLSpec{CredentialsSecret: "orders-admin", Port: int32(f.port), MaxLagSeconds: 3}}
+	spec := v1alpha1.DatabaseClusterSpec{MySQL: &v1alpha1.MySQLSpec{CredentialsSecretName: "orders-admin", Port: int32(f.port), MaxLagSeconds: 3}}
 	return drivertest.Open(t, mysql.Driver{Timeout: 2 * time.Second}, spec, f.members, secret).(switcher)
 }
 

@@ -25,7 +25,7 @@ func (f *fixture) caCrtRequiresTLSAndItsChain(t *testing.T) {
 			secret[reach.KeyCA], err = os.ReadFile(filepath.Join(dir, authority))
 			must(t, err)
 		}
-		spec := v1alpha1.DatabaseClusterSpec{MySQL: &v1alpha1.MySQLSpec{CredentialsSecret: "orders-admin", Port: int32(f.port)}}
+		spec := v1alpha1.DatabaseClusterSpec{MySQL: &v1alpha1.MySQLSpec{CredentialsSecretName: "orders-admin", Port: int32(f.port)}}
 		db := drivertest.Open(t, mysql.Driver{Timeout: time.Minute}, spec, []database.Member{m}, secret)
 		return func() error { return drivertest.Trouble(t.Context(), db, m) }
 	}

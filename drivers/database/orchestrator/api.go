@@ -134,7 +134,7 @@ func (a api) judge(verb string, status int, body []byte) error {
 	_ = json.Unmarshal(body, &envelope) // A 401 and a 404 are plain text.
 	switch {
 	case status == http.StatusUnauthorized && a.secret == "":
-		return database.Wait(v1alpha1.ReasonCredentialsRefused, "orchestrator needs spec.mysql.orchestrator.credentialsSecret")
+		return database.Wait(v1alpha1.ReasonCredentialsRefused, "orchestrator needs spec.mysql.orchestrator.credentialsSecretName")
 	case status == http.StatusUnauthorized, envelope.Message == "Unauthorized":
 		return database.Wait(v1alpha1.ReasonCredentialsRefused, "orchestrator refuses %s to the user in Secret %s", verb, a.secret)
 	case strings.Contains(envelope.Message, "Error 1064"):

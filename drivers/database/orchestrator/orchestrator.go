@@ -54,15 +54,15 @@ func (d Driver) Open(ctx context.Context, dbc *v1alpha1.DatabaseCluster, members
 		Rules:   replication.Rules{Spec: dbc.Spec.MySQL},
 		members: members,
 		alias:   cmp.Or(spec.Alias, dbc.Name+"."+dbc.Namespace),
-		api: api{base: base, secret: spec.CredentialsSecret, client: &http.Client{
+		api: api{base: base, secret: spec.CredentialsSecretName, client: &http.Client{
 			// Every change is a GET, which Go would send again if a reused
 			// connection broke.
 			Transport:     &http.Transport{DisableKeepAlives: true},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		}},
 	}
-	if spec.CredentialsSecret != "" {
-		secret, err := ns.Secret(ctx, spec.CredentialsSecret, "username", "password")
+	if spec.CredentialsSecretName != "" {
+		secret, err := ns.Secret(ctx, spec.CredentialsSecretName, "username", "password")
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +73,7 @@ func (d Driver) Open(ctx context.Context, dbc *v1alpha1.DatabaseCluster, members
 
 func (d Driver) locate(ctx context.Context, spec *v1alpha1.OrchestratorSpec, ns database.Namespace) (string, error) {
 	if spec.URL == "" {
-		address, err := ns.Endpoint(ctx, spec.Service)
+		address, err := ns.Endpoint(ctx, spec.ServiceName)
 		return "http://" + net.JoinHostPort(address, strconv.Itoa(int(spec.Port))), err
 	}
 	base := strings.TrimSuffix(spec.URL, "/")

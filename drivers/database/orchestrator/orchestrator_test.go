@@ -51,7 +51,7 @@ func newReplay(t *testing.T, cluster string, replies map[string]string) *replay 
 	if cluster == "54" { // It comes from another run.
 		port = 23580
 	}
-	spec := &v1alpha1.OrchestratorSpec{Service: "orchestrator", Port: int32(server.Listener.Addr().(*net.TCPAddr).Port), Alias: "demo", CredentialsSecret: "orc"}
+	spec := &v1alpha1.OrchestratorSpec{ServiceName: "orchestrator", Port: int32(server.Listener.Addr().(*net.TCPAddr).Port), Alias: "demo", CredentialsSecretName: "orc"}
 	r.Database = drivertest.Open(t, orchestrator.Driver{},
 		v1alpha1.DatabaseClusterSpec{MySQL: &v1alpha1.MySQLSpec{Orchestrator: spec, Port: port, MaxLagSeconds: 3}},
 		[]database.Member{m11, m12, m13}, drivertest.Secret{"username": []byte("u"), "password": []byte("p")})

@@ -56,7 +56,7 @@ func FuzzTheAgentsTokenIsFoundOrNotQuoted(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		cluster := &v1alpha1.DatabaseCluster{Spec: v1alpha1.DatabaseClusterSpec{Scylla: &v1alpha1.ScyllaSpec{AgentTokenSecret: "agent"}}}
+		cluster := &v1alpha1.DatabaseCluster{Spec: v1alpha1.DatabaseClusterSpec{Scylla: &v1alpha1.ScyllaSpec{AgentTokenSecretName: "agent"}}}
 		db, err := Driver{}.Open(t.Context(), cluster, nil, drivertest.Secret{tokenKey: content})
 		if err == nil && (db.(*ring).token == "" || db.(*ring).scheme != "https") {
 			t.Fatal("it would call the agent with no token, or in the clear")

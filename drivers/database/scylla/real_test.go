@@ -57,7 +57,7 @@ func ringUnderTest(t *testing.T) (database.Database, []database.Member) {
 	}
 	spec, token := &v1alpha1.ScyllaSpec{}, os.Getenv("NODEOPS_SCYLLA_TOKEN")
 	if token != "" {
-		spec.AgentTokenSecret = "token"
+		spec.AgentTokenSecretName = "token"
 	}
 	secret := drivertest.Secret{"auth-token.yaml": []byte("auth_token: " + token)}
 	return drivertest.Open(t, scylla.Driver{}, v1alpha1.DatabaseClusterSpec{Scylla: spec}, members, secret), members

@@ -48,11 +48,11 @@ func (d Driver) Open(ctx context.Context, cluster *v1alpha1.DatabaseCluster, mem
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}
-	if spec.AgentTokenSecret == "" {
+	if spec.AgentTokenSecretName == "" {
 		return r, nil
 	}
 
-	data, err := ns.Secret(ctx, spec.AgentTokenSecret, tokenKey)
+	data, err := ns.Secret(ctx, spec.AgentTokenSecretName, tokenKey)
 	if err != nil {
 		return nil, err
 	}
@@ -61,13 +61,13 @@ func (d Driver) Open(ctx context.Context, cluster *v1alpha1.DatabaseCluster, mem
 	}
 	// The parser's error would quote the token.
 	if yaml.Unmarshal(data[tokenKey], &config) != nil || config.Token == "" {
-		return nil, database.Wait(v1alpha1.ReasonSecretMissing, "%s of Secret %s is not YAML with an auth_token", tokenKey, spec.AgentTokenSecret)
+		return nil, database.Wait(v1alpha1.ReasonSecretMissing, "%s of Secret %s is not YAML with an auth_token", tokenKey, spec.AgentTokenSecretName)
 	}
-	if transport.TLSClientConfig, err = reach.TLS(spec.AgentTokenSecret, data[reach.KeyCA]); err != nil {
+	if transport.TLSClientConfig, err = reach.TLS(spec.AgentTokenSecretName, data[reach.KeyCA]); err != nil {
 		return nil, err
 	}
 	r.scheme, r.port = "https", cmp.Or(spec.Port, agentPort)
-	r.token, r.secret = config.Token, spec.AgentTokenSecret
+	r.token, r.secret = config.Token, spec.AgentTokenSecretName
 	return r, nil
 }
 

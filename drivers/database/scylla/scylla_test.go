@@ -51,7 +51,7 @@ func newFixture(t *testing.T, options scyllamodel.Options) *fixture {
 func (f *fixture) open(token string) database.Database {
 	spec := &v1alpha1.ScyllaSpec{Port: int32(f.options.Port)}
 	if token != "" {
-		spec.AgentTokenSecret = "ring-auth-token"
+		spec.AgentTokenSecretName = "ring-auth-token"
 	}
 	secret := drivertest.Secret{"auth-token.yaml": []byte("auth_token: " + token)}
 	return drivertest.Open(f.t, scylla.Driver{Timeout: 3 * time.Second}, v1alpha1.DatabaseClusterSpec{Scylla: spec}, f.members, secret)
@@ -326,7 +326,7 @@ func TestAgentToken(t *testing.T) {
 	drivertest.Want(t, err, "CredentialsRefused", "Secret ring-auth-token")
 	f.wantCalls()
 
-	cluster := &v1alpha1.DatabaseCluster{Spec: v1alpha1.DatabaseClusterSpec{Scylla: &v1alpha1.ScyllaSpec{AgentTokenSecret: "s"}}}
+	cluster := &v1alpha1.DatabaseCluster{Spec: v1alpha1.DatabaseClusterSpec{Scylla: &v1alpha1.ScyllaSpec{AgentTokenSecretName: "s"}}}
 	_, unparsed := scylla.Driver{}.Open(t.Context(), cluster, nil, drivertest.Secret{"auth-token.yaml": []byte("wr0ng")})
 	drivertest.Want(t, unparsed, "SecretMissing", "auth_token")
 	if strings.Contains(err.Error()+unparsed.Error(), "wr0ng") {

@@ -61,9 +61,9 @@ var limits = []struct {
 	{"MaxTrouble", "how many troubled operations a request's status lists", []string{request + "status.trouble"}},
 	{"MaxTroubleLength", "the length at which their messages are cut", []string{request + "status.trouble[].message"}},
 	{"MaxUnsurged", "how many pods that could not surge a status lists", []string{drain + "unsurged"}},
-	{"MaxDriftedNodes", "how many drifted nodes a policy's status lists", []string{policy + "nodes"}},
-	{"MaxDriftLength", "the length at which what is said of them is cut", []string{policy + "nodes[].why", policy + "nodes[].deferred"}},
-	{"MaxRolled", "how many rolled nodes a policy's status lists", []string{policy + "rolled"}},
+	{"MaxDriftedNodes", "how many drifted nodes a policy's status lists", []string{policy + "driftedNodes"}},
+	{"MaxDriftLength", "the length at which what is said of them is cut", []string{policy + "driftedNodes[].message", policy + "driftedNodes[].deferred"}},
+	{"MaxRolled", "how many rolled nodes a policy's status lists", []string{policy + "rolledNodes"}},
 	{"MaxSightings", "how many first sightings of a mark a policy's status keeps", []string{policy + "sightings"}},
 }
 

@@ -45,7 +45,7 @@ func (o *Overview) addDatabases(ctx context.Context, c client.Reader, only map[s
 }
 
 func (o *Overview) addDatabase(dbc *v1alpha1.DatabaseCluster) {
-	d := Database{Name: dbc.Namespace + "/" + dbc.Name, Ready: dbc.Status.Ready, Primary: dbc.Status.Primary}
+	d := Database{Name: dbc.Namespace + "/" + dbc.Name, Ready: dbc.Status.ReadySummary, Primary: dbc.Status.Primary}
 	if healthy := meta.FindStatusCondition(dbc.Status.Conditions, v1alpha1.ConditionHealthy); healthy != nil && healthy.Status != metav1.ConditionTrue {
 		d.Trouble = healthy.Reason
 	}

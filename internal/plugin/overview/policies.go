@@ -41,7 +41,7 @@ func (o *Overview) addPolicies(ctx context.Context, c client.Reader, nodes []cor
 			continue
 		}
 		line := Policy{
-			Name: policy.Name, Type: policy.Spec.Request.Template.Type, Selected: status.Selected, Drifted: status.Drifted, Why: status.Why,
+			Name: policy.Name, Type: policy.Spec.Request.Template.Type, Selected: status.Selected, Drifted: status.Drifted, Why: status.TriggerSummary,
 			Stalled: meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled), Reason: status.Reason, Message: status.Message,
 		}
 		if line.Stalled {

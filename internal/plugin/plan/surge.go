@@ -105,7 +105,7 @@ func (p *Plan) renderSurgeable(page *screen.Page, few int) {
 	}
 	page.Gap()
 	page.Linef(screen.Strong, "Surge")
-	page.Textf(screen.Plain, 2, "Starting the new pod before evicting the old one would get %s past a budget. Add --surge-all, or:",
+	page.Textf(screen.Plain, 2, "Starting the new pod before evicting the old one would get %s past a budget. Add --surge-all-pods, or:",
 		text.Count(len(p.Surgeable), "Deployment", "Deployments"))
 	for i, found := range p.Surgeable {
 		if i == few && few > 0 {

@@ -64,7 +64,7 @@ func (w *World) AddDatabase(replicas, minAvailable int32) {
 		&v1alpha1.DatabaseCluster{ObjectMeta: meta(DatabaseName), Spec: v1alpha1.DatabaseClusterSpec{
 			StatefulSets: []string{DatabaseName}, Container: "mysql", MinMembers: 2,
 			Layouts: []v1alpha1.Layout{{Version: NewLayout, ServiceName: "new"}},
-			MySQL:   &v1alpha1.MySQLSpec{CredentialsSecret: "credentials", Port: 3306, MaxLagSeconds: 3, RoleLabel: role},
+			MySQL:   &v1alpha1.MySQLSpec{CredentialsSecretName: "credentials", Port: 3306, MaxLagSeconds: 3, RoleLabel: role},
 		}})
 	w.addBudget(DatabaseNamespace, DatabaseName, minAvailable)
 	w.runStatefulSets()

@@ -187,18 +187,18 @@ tests:
 
 - name: a database stays unhealthy, for one reason and then another
   input_series:
-  - {series: 'nodeops_database_healthy{database="shop/orders",reason="MemberNotReady"}', values: 0x9 stale}
-  - {series: 'nodeops_database_healthy{database="shop/orders",reason="ReplicationLag"}', values: _x10 0x20 stale}
-  - {series: 'nodeops_database_healthy{database="shop/orders",reason="AllMembersServe"}', values: _x31 1}
+  - {series: 'nodeops_database_healthy{database="orders",database_namespace="shop",reason="MemberNotReady"}', values: 0x9 stale}
+  - {series: 'nodeops_database_healthy{database="orders",database_namespace="shop",reason="ReplicationLag"}', values: _x10 0x20 stale}
+  - {series: 'nodeops_database_healthy{database="orders",database_namespace="shop",reason="AllMembersServe"}', values: _x31 1}
   alert_rule_test:
   - {alertname: NodeopsDatabaseUnhealthy, eval_time: 29m}
   - alertname: NodeopsDatabaseUnhealthy
     eval_time: 30m
     exp_alerts:
-    - exp_labels: {severity: warning, database: shop/orders}
+    - exp_labels: {severity: warning, database_namespace: shop, database: orders}
       exp_annotations:
         summary: "Database shop/orders is not healthy: ReplicationLag"
-        description: Operations on its members, and on their nodes, wait. kubectl get databaseclusters -A -o wide names the member.
+        description: "Operations on its members, and on their nodes, wait. It names the member: kubectl get databasecluster -n shop orders -o wide"
         runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/databases.md#nodeopsdatabaseunhealthy
   - {alertname: NodeopsDatabaseUnhealthy, eval_time: 31m}
 

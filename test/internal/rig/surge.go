@@ -122,7 +122,7 @@ func (s *Scope) Whole(deployment *appsv1.Deployment) error {
 		return fmt.Errorf("%s has %d pods, and wants %d", deployment.Name, len(pods), *deployment.Spec.Replicas)
 	}
 	for _, pod := range pods {
-		traces := pod.Annotations[v1alpha1.SurgeAnnotation] + pod.Annotations[v1alpha1.SurplusAnnotation] + pod.Labels[v1alpha1.SurplusLabel]
+		traces := pod.Annotations[v1alpha1.SurgeAnnotation] + pod.Annotations[v1alpha1.DeletionCostAnnotation] + pod.Labels[v1alpha1.SurplusLabel]
 		if owners := pod.OwnerReferences; traces != "" || len(owners) != 1 || owners[0].Kind != "ReplicaSet" ||
 			owners[0].Name != deployment.Name+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] {
 			return fmt.Errorf("pod %s has the owners %v, the labels %v and the annotations %v", pod.Name, owners, pod.Labels, pod.Annotations)

@@ -72,7 +72,7 @@ func TestTheAgentGetsTheTokenOnlyIfCACrtSignedItsCertificate(t *testing.T) {
 
 			address := agent.Listener.Addr().(*net.TCPAddr)
 			m := database.Member{Name: "a", Address: address.IP.String()}
-			spec := v1alpha1.DatabaseClusterSpec{Scylla: &v1alpha1.ScyllaSpec{Port: int32(address.Port), AgentTokenSecret: "agent"}}
+			spec := v1alpha1.DatabaseClusterSpec{Scylla: &v1alpha1.ScyllaSpec{Port: int32(address.Port), AgentTokenSecretName: "agent"}}
 			secret := drivertest.Secret{"auth-token.yaml": []byte("auth_token: t"), reach.KeyCA: c.authority}
 			err := drivertest.Trouble(t.Context(), drivertest.Open(t, scylla.Driver{Timeout: time.Minute}, spec, []database.Member{m}, secret), m)
 			if gotToken.Load() != c.trusted {
