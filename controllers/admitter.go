@@ -100,7 +100,7 @@ func (a *admitter) admit(ctx context.Context) (ctrl.Result, error) {
 	decision := admission.Decide(view.Snapshot)
 	if outdated, err := a.outdated(ctx, view, decision.Start); outdated || err != nil {
 		// The event that the cache has yet to see brings the next pass.
-		return ctrl.Result{RequeueAfter: admissionRequeue}, err
+		return ctrl.Result{RequeueAfter: fallbackRequeue}, err
 	}
 	if err := a.grant(ctx, decision.Start); err != nil {
 		if !apierrors.IsConflict(err) {

@@ -1,12 +1,10 @@
 package controllers
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -73,9 +71,7 @@ func (a *admitter) grantLateLocks(ctx context.Context, v *view) error {
 			wanting = append(wanting, op)
 		}
 	}
-	slices.SortFunc(wanting, func(a, b *v1alpha1.NodeOperation) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(wanting, oldestFirst)
 	var extended []*admission.Operation
 	for _, op := range wanting {
 		if lock := op.Status.WantedLock; !taken(lock) {
@@ -93,8 +89,4 @@ func (a *admitter) withLateLock(op *v1alpha1.NodeOperation) []string {
 		return slices.Compact(slices.Sorted(slices.Values(slices.Concat(op.Status.Locks, grant.Locks))))
 	}
 	return op.Status.Locks
-}
-
-func databaseChanged(was, is *v1alpha1.DatabaseCluster) bool {
-	return edited(was, is) || !equality.Semantic.DeepEqual(&was.Status, &is.Status)
 }

@@ -19,9 +19,6 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/freshness"
 )
 
-// admissionRequeue is the fallback for an event that never comes, or a clock that jumps.
-const admissionRequeue = 30 * time.Second
-
 // view is a snapshot for admission, and the cached objects that it was made from.
 type view struct {
 	admission.Snapshot
@@ -64,7 +61,7 @@ func (a *admitter) look(ctx context.Context) (*view, error) {
 		return v, cmp.Or(err, a.forgetSeenNodes(ctx))
 	}
 
-	v.changesAt = a.clock.Now().Add(admissionRequeue)
+	v.changesAt = a.clock.Now().Add(fallbackRequeue)
 	allNodes, err := a.lookAtNodes(ctx, v, pending)
 	if err != nil {
 		return nil, err
@@ -211,4 +208,8 @@ func describe(op *v1alpha1.NodeOperation) *admission.Operation {
 		described.Request, described.Group, described.Retry = request.Name, fleet.TargetOf(op).Group, fleet.RetryOf(op) > 0
 	}
 	return described
+}
+
+func oldestFirst(a, b *v1alpha1.NodeOperation) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }

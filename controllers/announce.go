@@ -3,6 +3,7 @@ package controllers
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -22,11 +23,38 @@ func (e environment) announcePhase(ctx context.Context, object client.Object, wa
 			kind = corev1.EventTypeWarning
 		}
 		e.events.Eventf(object, nil, kind, string(is.Phase), "EnterPhase", "%s", cmp.Or(is.Message, "entered "+string(is.Phase)))
-	case isStuck(is) && !isStuck(was):
+	case reportsStuck(is) && !reportsStuck(was):
 		log.Info("stuck")
 		e.events.Eventf(object, nil, corev1.EventTypeWarning, v1alpha1.ConditionStuck, "Wait", "%s", cmp.Or(is.Message, "no progress"))
 	case is.PausedAt != nil && was.PausedAt == nil:
 		log.Info("paused")
 		e.events.Eventf(object, nil, corev1.EventTypeNormal, string(is.Reason), "Pause", "%s", is.Message)
+	}
+}
+
+// announce tells of a change that has been saved.
+func (r *operationReconciler) announce(ctx context.Context, step move) {
+	op := step.to
+	was, is := &step.from.Status, &op.Status
+	r.announcePhase(ctx, op, &was.PhaseStatus, &is.PhaseStatus)
+	if is.CancelIgnored && !was.CancelIgnored {
+		r.events.Eventf(op, nil, corev1.EventTypeWarning, "CancelIgnored", "Cancel", "the operation has passed its point of no return, and goes on to its end")
+	}
+	if step.Event == "" {
+		return
+	}
+	spent := step.State.Since.Sub(loadState(step.from, &was.PhaseStatus).Since)
+	r.metrics.PhaseEnded(op.Spec.Type, cmp.Or(was.Phase, v1alpha1.PhasePending), spent)
+	if is.Phase.Finished() {
+		r.metrics.Finished(op)
+	}
+	var left []string
+	for _, leftover := range is.Leftovers {
+		left = append(left, leftover.Kind+" "+leftover.Name+" "+leftover.Message)
+	}
+	if len(left) > 0 {
+		// An operation that was deleted is about to take its status with it.
+		ctrl.LoggerFrom(ctx).Info("leftovers", "what", left)
+		r.events.Eventf(op, nil, corev1.EventTypeWarning, "Leftovers", "RollBack", "%s", message(strings.Join(left, "; ")))
 	}
 }

@@ -102,11 +102,7 @@ func (r *databaseReconciler) operationsOn(ctx context.Context, key types.Namespa
 func setUpDatabases(ctx context.Context, manager ctrl.Manager, env environment, connection apiserver.Connection, drivers []database.Driver, wakeOperation func(string)) error {
 	r := &databaseReconciler{environment: env, loader: members.Loader{Live: env.live, Drivers: drivers}}
 	waker := &waker{}
-	wake := func(key types.NamespacedName) {
-		if q := waker.queue.Load(); q != nil {
-			(*q).AddAfter(reconcile.Request{NamespacedName: key}, databasePace)
-		}
-	}
+	wake := func(key types.NamespacedName) { waker.wakeAfter(reconcile.Request{NamespacedName: key}, databasePace) }
 	wakeOperations := func(key types.NamespacedName) {
 		for _, op := range r.operationsOn(ctx, key) {
 			wakeOperation(op.Name)
@@ -119,7 +115,7 @@ func setUpDatabases(ctx context.Context, manager ctrl.Manager, env environment, 
 		}
 	})
 	return ctrl.NewControllerManagedBy(manager).Named("databasecluster").WithOptions(controllerOptions(databaseWorkers)).
-		For(&v1alpha1.DatabaseCluster{}, changed(func(was, is *v1alpha1.DatabaseCluster) bool { return edited(was, is) })).
+		For(&v1alpha1.DatabaseCluster{}, changed(edited)).
 		WatchesRawSource(waker).
 		// The next operation is admitted by this status, so it must not wait for the poll.
 		Watches(&v1alpha1.NodeOperation{}, on(func(_ context.Context, op *v1alpha1.NodeOperation) {

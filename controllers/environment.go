@@ -2,15 +2,18 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/internal/marks"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
 )
 
 // environment is what every reconciler works with.
@@ -31,4 +34,20 @@ func (e environment) frozen(ctx context.Context) (bool, error) {
 		return false, fmt.Errorf("get namespace %s: %w", e.controller.Namespace, err)
 	}
 	return marks.Frozen(&namespace), nil
+}
+
+// editNode changes a node outside any operation, and then returns next. While all is frozen, it comes back later instead.
+func (e environment) editNode(ctx context.Context, cached *corev1.Node, next ctrl.Result, change func(context.Context, *corev1.Node) error) (ctrl.Result, error) {
+	if frozen, err := e.frozen(ctx); frozen || err != nil {
+		return retryRaces(ctrl.Result{RequeueAfter: fallbackRequeue}, err)
+	}
+	// A call that hung would hold the controller's one worker.
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	var failure error
+	err := marks.Edit(ctx, e.live, nodes.Identity(cached), func(node *corev1.Node) { failure = change(ctx, node) })
+	if errors.Is(err, marks.ErrGone) {
+		return next, nil
+	}
+	return retryRaces(next, errors.Join(failure, err))
 }

@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -24,8 +23,6 @@ import (
 type janitor struct{ environment }
 
 func (j *janitor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
 	cached := &corev1.Node{}
 	if err := j.cache.Get(ctx, req.NamespacedName, cached, client.UnsafeDisableDeepCopy); err != nil || !marked(cached) {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
@@ -35,16 +32,10 @@ func (j *janitor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result,
 	if err := j.sweep(ctx, j.cache, index.OperationNode, swept); err != nil || !nodeChanged(cached, swept) {
 		return ctrl.Result{}, err
 	}
-	if frozen, err := j.frozen(ctx); frozen || err != nil {
-		return retryRaces(ctrl.Result{RequeueAfter: admissionRequeue}, err)
-	}
 	// The owners are read after the node, and the patch is conditional on the node: one that starts meanwhile wins.
-	var failure error
-	err := marks.Edit(ctx, j.live, nodes.Identity(cached), func(node *corev1.Node) { failure = j.sweep(ctx, j.live, "spec.node", node) })
-	if errors.Is(err, marks.ErrGone) {
-		return ctrl.Result{}, nil
-	}
-	return retryRaces(ctrl.Result{RequeueAfter: admissionRequeue}, errors.Join(failure, err))
+	return j.editNode(ctx, cached, ctrl.Result{RequeueAfter: fallbackRequeue}, func(ctx context.Context, node *corev1.Node) error {
+		return j.sweep(ctx, j.live, "spec.node", node)
+	})
 }
 
 func marked(node *corev1.Node) bool {
@@ -137,9 +128,7 @@ func (j *janitor) watch(manager ctrl.Manager) error {
 	})
 	return ctrl.NewControllerManagedBy(manager).Named("janitor").WithOptions(controllerOptions(1)).
 		For(&corev1.Node{}, changed(func(_, is *corev1.Node) bool { return marked(is) })).
-		Watches(&v1alpha1.NodeOperation{}, itsNodes, changed(func(was, is *v1alpha1.NodeOperation) bool {
-			return was.UID != is.UID || was.Status.Phase.Finished() != is.Status.Phase.Finished()
-		})).
+		Watches(&v1alpha1.NodeOperation{}, itsNodes, changed(endedOrReplaced)).
 		Watches(&v1alpha1.NodeOperationRequest{}, steered, changed(requestMoved)).
 		Complete(j)
 }

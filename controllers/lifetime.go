@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -70,15 +69,4 @@ func appliedByGitOps(object metav1.Object) bool {
 		}
 	}
 	return slices.ContainsFunc(gitOpsLabels, func(key string) bool { return object.GetLabels()[key] != "" })
-}
-
-// retryRaces keeps a lost race out of the error log: it only means "read again, and decide again".
-func retryRaces(outcome ctrl.Result, err error) (ctrl.Result, error) {
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return ctrl.Result{RequeueAfter: firstBackoff / 10}, nil
-	}
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	return outcome, nil
 }

@@ -20,23 +20,13 @@ import (
 	"github.com/nodeops-dev/nodeops/drivers/machine"
 	"github.com/nodeops-dev/nodeops/internal/admission"
 	"github.com/nodeops-dev/nodeops/internal/apiserver"
-	"github.com/nodeops-dev/nodeops/internal/eviction"
 	"github.com/nodeops-dev/nodeops/internal/index"
-	"github.com/nodeops-dev/nodeops/internal/job"
 	"github.com/nodeops-dev/nodeops/internal/lease"
 	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/notify"
 	"github.com/nodeops-dev/nodeops/internal/podwatch"
-	"github.com/nodeops-dev/nodeops/internal/surgewatch"
 	"github.com/nodeops-dev/nodeops/metrics"
 	"github.com/nodeops-dev/nodeops/phases"
-	"github.com/nodeops-dev/nodeops/phases/request"
-)
-
-// How many calls one operation's evictions, and one request's writes, have in flight.
-const (
-	evictionParallelism = 32
-	writeParallelism    = 8
 )
 
 // Options are what the command chooses.
@@ -105,41 +95,13 @@ func SetUp(ctx context.Context, manager ctrl.Manager, connection apiserver.Conne
 	}
 	operationWaker, requestWaker := &waker{}, &waker{}
 	pods := podwatch.New(ctx, connection.Pods, operationWaker.wake)
-	replicas := surgewatch.New(ctx, connection.Pods, operationWaker.wake)
-	evictor := &eviction.Evictor{
-		Post: connection.Evict, Clock: env.clock,
-		Parallelism: evictionParallelism, Observe: func(result eviction.Result) { options.Metrics.Evicted(string(result)) },
-	}
 	admitter := newAdmitter(env, admission.Limits{MaxActive: options.MaxActiveOperations, MaxUnavailable: options.MaxUnavailable},
 		pods.Glance, operationWaker.wake, requestWaker.wakeSoon)
 
-	tables, err := phases.NewTables(phases.Deps{
-		Cache: env.cache, Live: env.live, Controller: env.controller,
-		Admitter: admitter, Pods: pods, Replicas: replicas, Evictor: evictor,
-		Jobs:     &job.Runner{Client: env.live, Namespace: options.Namespace},
-		Provider: options.Provider, Databases: options.Databases, HTTP: options.HTTP, Prometheus: options.Prometheus,
-		ServerVersion: connection.ServerVersion,
-	})
-	if err != nil {
+	if err := setUpOperations(ctx, manager, env, connection, options, admitter, pods, operationWaker); err != nil {
 		return err
 	}
-	requestTable, err := request.NewTable(request.Deps{Cache: env.cache, Live: env.live, Parallelism: writeParallelism})
-	if err != nil {
-		return err
-	}
-	options.Metrics.Observe(env.cache, env.clock, phasesByType(tables))
-
-	operations := &operationReconciler{environment: env, tables: tables, metrics: options.Metrics, release: func(name string) {
-		pods.Forget(name)
-		replicas.Forget(name)
-		evictor.Forget(name)
-	}}
-	requests := &requestReconciler{environment: env, table: requestTable, admitter: admitter}
-	// Every active operation can have a worker, so that those that hang hold up no other.
-	if err := operations.watch(manager, options.MaxActiveOperations+writeParallelism, operationWaker, pods.WakeNamespace); err != nil {
-		return err
-	}
-	if err := requests.watch(manager, requestWaker); err != nil {
+	if err := setUpRequests(manager, env, admitter, requestWaker); err != nil {
 		return err
 	}
 	if err := (&signalReconciler{env}).watch(manager); err != nil {
@@ -158,14 +120,4 @@ func SetUp(ctx context.Context, manager ctrl.Manager, connection apiserver.Conne
 		return err
 	}
 	return admitter.watch(manager)
-}
-
-func phasesByType(tables phases.Tables) map[v1alpha1.OperationType][]v1alpha1.Phase {
-	byType := map[v1alpha1.OperationType][]v1alpha1.Phase{}
-	for _, table := range tables {
-		for _, row := range table.Rows() {
-			byType[table.Type] = append(byType[table.Type], row.Phase)
-		}
-	}
-	return byType
 }

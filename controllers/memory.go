@@ -2,24 +2,16 @@ package controllers
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/freshness"
 )
 
-const (
-	firstBackoff = 100 * time.Millisecond
-	maxBackoff   = 30 * time.Second
-	// soon stands for "at once" where zero would mean "never".
-	soon = time.Millisecond
-)
-
-// memory is what a reconciler keeps of one unfinished object between passes. Losing it costs one read.
+// memory is what a reconciler keeps of one object between passes. Losing it costs one read.
 type memory[T client.Object] struct {
 	// latest is the newest copy that the server has given us, if known is set.
 	// A handler that ran on an older one could redo what a later phase has undone.
@@ -70,23 +62,18 @@ func (m *memory[T]) freshest(ctx context.Context, live client.Reader, cached, em
 	return m.latest, nil
 }
 
+// saveStatus writes under the optimistic lock of the object's resource version.
+func (m *memory[T]) saveStatus(ctx context.Context, live client.Client, object T) error {
+	err := live.Status().Update(ctx, object)
+	if m.note(object, err); err != nil {
+		return fmt.Errorf("save the status: %w", err)
+	}
+	return nil
+}
+
 // note remembers the outcome of a call that read or wrote the object.
 func (m *memory[T]) note(object T, err error) {
 	// Left out, they are kept by the server and cost neither side any work.
 	object.SetManagedFields(nil)
 	m.latest, m.known, m.doubted = object, err == nil, err != nil
-}
-
-// requeue says when to come back: at wakeAt, or after a back-off if the handler failed.
-func (m *memory[T]) requeue(now, wakeAt time.Time, failed bool) ctrl.Result {
-	if !failed {
-		m.failures = 0
-	} else {
-		m.failures = min(m.failures+1, 16)
-		wakeAt = fsm.Earliest(wakeAt, now.Add(min(firstBackoff<<(m.failures-1), maxBackoff)))
-	}
-	if wakeAt.IsZero() {
-		return ctrl.Result{}
-	}
-	return ctrl.Result{RequeueAfter: max(wakeAt.Sub(now), soon)}
 }

@@ -3,9 +3,7 @@ package controllers
 import (
 	"context"
 	"fmt"
-	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,13 +13,6 @@ import (
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/metrics"
 	"github.com/nodeops-dev/nodeops/phases"
-)
-
-const (
-	// stepTimeout bounds one run of one handler.
-	stepTimeout = time.Minute
-	// maxSteps bounds one pass, so that a handler that never stops checkpointing still yields.
-	maxSteps = 32
 )
 
 type operationMemory = memory[*v1alpha1.NodeOperation]
@@ -70,7 +61,7 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 	if table == nil {
 		return ctrl.Result{}, reconcile.TerminalError(fmt.Errorf("this controller has no table for a %s of this target", op.Spec.Type))
 	}
-	var faults map[v1alpha1.Phase]error
+	var rejected rejection
 	for range maxSteps {
 		if op.Status.Phase.Finished() {
 			return r.conclude(ctx, m, op)
@@ -81,7 +72,7 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 				return ctrl.Result{}, err
 			}
 		}
-		moves, err := r.stepUntilSave(ctx, table, op, faults)
+		moves, err := r.stepUntilSave(ctx, table, op, rejected)
 		if err != nil {
 			return ctrl.Result{}, err
 		}
@@ -90,14 +81,14 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 		if due, needed := saveDue(op, step, m.savedAt); needed && r.clock.Now().Before(due) {
 			wakeAt = fsm.Earliest(wakeAt, due)
 		} else if needed {
-			if err := r.save(ctx, m, moves); apierrors.IsInvalid(err) && faults == nil {
+			if err := r.save(ctx, m, moves); apierrors.IsInvalid(err) && rejected.err == nil {
 				// The same notes would be refused for ever, in silence. Dropping them is as safe as a crash.
-				faults = map[v1alpha1.Phase]error{step.from.Status.Phase: err}
+				rejected = rejection{phase: step.from.Status.Phase, err: err}
 				continue
 			} else if err != nil {
 				return ctrl.Result{}, err
 			}
-			op, faults = step.to, nil
+			op, rejected = step.to, rejection{}
 		}
 		if !step.Again {
 			return m.requeue(r.clock.Now(), wakeAt, step.Err != nil), nil
@@ -112,22 +103,28 @@ type move struct {
 	from, to *v1alpha1.NodeOperation
 }
 
+// rejection is the server's refusal of a status as invalid. It stands in for the next run of that phase's handler.
+type rejection struct {
+	phase v1alpha1.Phase
+	err   error
+}
+
 // stepUntilSave takes one step, and another for each harmless row that it enters.
-func (r *operationReconciler) stepUntilSave(ctx context.Context, table *phases.Table, op *v1alpha1.NodeOperation, faults map[v1alpha1.Phase]error) (moves []move, err error) {
+func (r *operationReconciler) stepUntilSave(ctx context.Context, table *phases.Table, op *v1alpha1.NodeOperation, rejected rejection) (moves []move, err error) {
 	for {
-		next, step, err := r.step(ctx, table, op, faults[op.Status.Phase])
-		if moves = append(moves, move{result: step, from: op, to: next}); err != nil || !step.Harmless {
+		step, err := r.step(ctx, table, op, rejected)
+		if moves = append(moves, step); err != nil || !step.Harmless {
 			return moves, err
 		}
-		op = next
+		op = step.to
 	}
 }
 
-// step runs one handler, and returns a copy of the operation with the status that should be saved.
-func (r *operationReconciler) step(ctx context.Context, table *phases.Table, op *v1alpha1.NodeOperation, fault error) (*v1alpha1.NodeOperation, result, error) {
+// step runs one handler, on a copy of the operation.
+func (r *operationReconciler) step(ctx context.Context, table *phases.Table, op *v1alpha1.NodeOperation, rejected rejection) (move, error) {
 	frozen, err := r.frozen(ctx)
 	if err != nil {
-		return nil, result{}, err
+		return move{}, err
 	}
 	next := op.DeepCopy()
 	subject := &phases.Operation{
@@ -140,32 +137,25 @@ func (r *operationReconciler) step(ctx context.Context, table *phases.Table, op 
 	before := loadState(op, &op.Status.PhaseStatus)
 	before.Committed = op.Status.Committed
 	wishes := controlsOf(op, frozen)
-	wishes.Fault = fault
-
-	stepCtx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	step := table.Step(stepCtx, r.clock, before, wishes, subject)
-	if ctx.Err() != nil {
-		// We are stopping, which is no news about the operation.
-		return nil, result{}, ctx.Err()
+	if rejected.phase == op.Status.Phase {
+		wishes.Fault = rejected.err
 	}
-	if step.Err != nil {
-		ctrl.LoggerFrom(ctx).Info("retrying", "phase", op.Status.Phase, "error", step.Err.Error())
+
+	step, err := runStep(ctx, table, r.clock, before, wishes, subject)
+	if err != nil {
+		return move{}, err
 	}
 	storeOperation(next, step, wishes, r.clock.Now())
-	return next, step, nil
+	return move{result: step, from: op, to: next}, nil
 }
 
 func (r *operationReconciler) save(ctx context.Context, m *operationMemory, moves []move) error {
-	next := moves[len(moves)-1].to
-	err := r.live.Status().Update(ctx, next)
-	m.note(next, err)
-	if err != nil {
-		return fmt.Errorf("save the status: %w", err)
+	if err := m.saveStatus(ctx, r.live, moves[len(moves)-1].to); err != nil {
+		return err
 	}
 	m.savedAt = r.clock.Now()
 	for _, move := range moves {
-		r.announce(ctx, move.from, move.to, move.result)
+		r.announce(ctx, move)
 	}
 	return nil
 }
@@ -181,10 +171,9 @@ func (r *operationReconciler) conclude(ctx context.Context, m *operationMemory, 
 	if op.Status.ObservedGeneration != op.Generation {
 		op = op.DeepCopy()
 		op.Status.ObservedGeneration = op.Generation
-		setConditions(&op.Status.PhaseStatus, false, r.clock.Now())
-		err := r.live.Status().Update(ctx, op)
-		if m.note(op, err); err != nil {
-			return ctrl.Result{}, fmt.Errorf("save the status: %w", err)
+		setConditions(&op.Status.PhaseStatus, false, false, r.clock.Now())
+		if err := m.saveStatus(ctx, r.live, op); err != nil {
+			return ctrl.Result{}, err
 		}
 	}
 	// Leftovers page someone, and must not go quiet by themselves.
@@ -192,29 +181,4 @@ func (r *operationReconciler) conclude(ctx context.Context, m *operationMemory, 
 		return ctrl.Result{}, nil
 	}
 	return r.expire(ctx, op, op.Status.FinishedAt, op.Spec.TTLSecondsAfterFinished)
-}
-
-// How long after one save another may follow that only brings news for people.
-const (
-	reasonPace   = time.Second
-	progressPace = 3 * time.Second
-)
-
-// saveDue says whether a step's status needs saving, and from when. Putting it
-// off is as safe as a crash, and spares a write for every pod that goes.
-func saveDue(op *v1alpha1.NodeOperation, step move, savedAt time.Time) (due time.Time, needed bool) {
-	was, is := &op.Status, &step.to.Status
-	switch {
-	case is.Phase == v1alpha1.PhasePending && ((op.Spec.Queued && op.Request() != nil) || (is.Reason == v1alpha1.ReasonQueued && is.Message == "")):
-		// The schema's default says this much, and a request speaks for its own queue.
-		return time.Time{}, false
-	case equality.Semantic.DeepEqual(was, is):
-		return time.Time{}, false
-	case step.Again, was.Phase != is.Phase, was.ObservedGeneration != is.ObservedGeneration, !was.PausedAt.Equal(is.PausedAt),
-		isStuck(&was.PhaseStatus) != isStuck(&is.PhaseStatus):
-		return time.Time{}, true
-	case was.Reason != is.Reason:
-		return savedAt.Add(reasonPace), true
-	}
-	return savedAt.Add(progressPace), true
 }

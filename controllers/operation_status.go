@@ -1,13 +1,10 @@
 package controllers
 
 import (
-	"context"
-	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
@@ -42,7 +39,7 @@ func storeOperation(op *v1alpha1.NodeOperation, step result, wishes controls, no
 	status.Committed = step.State.Committed
 	status.CancelIgnored = status.CancelIgnored || (wishes.Cancel && status.Committed)
 	storeState(&status.PhaseStatus, step.State, op.Generation)
-	setConditions(&status.PhaseStatus, step.State.Stuck(now), now)
+	setConditions(&status.PhaseStatus, status.IsStuck(now), false, now)
 	if step.Event != "" && len(status.History) < v1alpha1.MaxHistory {
 		status.History = append(status.History, v1alpha1.PhaseEntry{Phase: status.Phase, StartedAt: metav1.NewTime(step.State.Since)})
 	}
@@ -71,35 +68,27 @@ func bound(record *v1alpha1.Record) {
 	}
 }
 
-// announce tells of a change that has been saved.
-func (r *operationReconciler) announce(ctx context.Context, before, op *v1alpha1.NodeOperation, step result) {
-	was, is := &before.Status, &op.Status
-	r.announcePhase(ctx, op, &was.PhaseStatus, &is.PhaseStatus)
-	if is.CancelIgnored && !was.CancelIgnored {
-		r.events.Eventf(op, nil, corev1.EventTypeWarning, "CancelIgnored", "Cancel", "the operation has passed its point of no return, and goes on to its end")
-	}
-	if step.Event == "" {
-		return
-	}
-	spent := step.State.Since.Sub(loadState(before, &was.PhaseStatus).Since)
-	r.metrics.PhaseEnded(op.Spec.Type, phaseOrPending(was.Phase), spent)
-	if is.Phase.Finished() {
-		r.metrics.Finished(op)
-	}
-	var left []string
-	for _, leftover := range is.Leftovers {
-		left = append(left, leftover.Kind+" "+leftover.Name+" "+leftover.Message)
-	}
-	if len(left) > 0 {
-		// An operation that was deleted is about to take its status with it.
-		ctrl.LoggerFrom(ctx).Info("leftovers", "what", left)
-		r.events.Eventf(op, nil, corev1.EventTypeWarning, "Leftovers", "RollBack", "%s", message(strings.Join(left, "; ")))
-	}
-}
+// How long after one save another may follow that only brings news for people.
+const (
+	reasonPace   = time.Second
+	progressPace = 3 * time.Second
+)
 
-func phaseOrPending(phase v1alpha1.Phase) v1alpha1.Phase {
-	if phase == "" {
-		return v1alpha1.PhasePending
+// saveDue says whether a step's status needs saving, and from when. Putting it
+// off is as safe as a crash, and spares a write for every pod that goes.
+func saveDue(op *v1alpha1.NodeOperation, step move, savedAt time.Time) (due time.Time, needed bool) {
+	was, is := &op.Status, &step.to.Status
+	switch {
+	case is.Phase == v1alpha1.PhasePending && ((op.Spec.Queued && op.Request() != nil) || (is.Reason == v1alpha1.ReasonQueued && is.Message == "")):
+		// The schema's default says this much, and a request speaks for its own queue.
+		return time.Time{}, false
+	case equality.Semantic.DeepEqual(was, is):
+		return time.Time{}, false
+	case step.Again, was.Phase != is.Phase, was.ObservedGeneration != is.ObservedGeneration, !was.PausedAt.Equal(is.PausedAt),
+		reportsStuck(&was.PhaseStatus) != reportsStuck(&is.PhaseStatus):
+		return time.Time{}, true
+	case was.Reason != is.Reason:
+		return savedAt.Add(reasonPace), true
 	}
-	return phase
+	return savedAt.Add(progressPace), true
 }

@@ -160,9 +160,8 @@ func (r *policyReconciler) tend(ctx context.Context, m *policyMemory, policy *v1
 	if !equality.Semantic.DeepEqual(&policy.Status, &decision.Status) {
 		next := policy.DeepCopy()
 		next.Status = decision.Status
-		err := r.live.Status().Update(ctx, next)
-		if m.note(next, err); err != nil {
-			return decision, fmt.Errorf("save the status: %w", err)
+		if err := m.saveStatus(ctx, r.live, next); err != nil {
+			return decision, err
 		}
 		r.announcePolicy(ctx, policy, next)
 	}

@@ -30,8 +30,8 @@ func setUpPolicies(manager ctrl.Manager, env environment, connection apiserver.C
 	r, waker := newPolicyReconciler(env, caughtUp, provider), &waker{}
 	// The queue keeps the earliest of a key's times, so a burst makes one pass.
 	wakeSoon := func() {
-		if q, pace := waker.queue.Load(), r.pace.Load(); q != nil && pace > 0 {
-			(*q).AddAfter(named(policyPass), time.Duration(pace))
+		if pace := r.pace.Load(); pace > 0 {
+			waker.wakeAfter(named(policyPass), time.Duration(pace))
 		}
 	}
 	r.daemonSets = connection.WatchDaemonSets(wakeSoon)

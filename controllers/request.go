@@ -75,9 +75,8 @@ func (r *requestReconciler) advance(ctx context.Context, m *requestMemory, objec
 		case !step.Again && object.Status.ObservedGeneration == object.Generation && r.clock.Now().Before(due):
 			wakeAt = fsm.Earliest(wakeAt, due)
 		default:
-			err := r.live.Status().Update(ctx, next)
-			if m.note(next, err); err != nil {
-				return ctrl.Result{}, fmt.Errorf("save the status: %w", err)
+			if err := m.saveStatus(ctx, r.live, next); err != nil {
+				return ctrl.Result{}, err
 			}
 			m.savedAt = r.clock.Now()
 			r.announcePhase(ctx, next, &object.Status.PhaseStatus, &next.Status.PhaseStatus)
@@ -106,18 +105,13 @@ func (r *requestReconciler) step(ctx context.Context, object *v1alpha1.NodeOpera
 	}
 	wishes := controls{Pause: frozen, PauseReport: frozenReport, Cancel: object.Spec.Cancel || object.DeletionTimestamp != nil}
 
-	stepCtx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	step := r.table.Step(stepCtx, r.clock, loadState(object, &object.Status.PhaseStatus), wishes, subject)
-	if ctx.Err() != nil {
-		return nil, result{}, ctx.Err()
-	}
-	if step.Err != nil {
-		ctrl.LoggerFrom(ctx).Info("retrying", "phase", object.Status.Phase, "error", step.Err.Error())
+	step, err := runStep(ctx, r.table, r.clock, loadState(object, &object.Status.PhaseStatus), wishes, subject)
+	if err != nil {
+		return nil, result{}, err
 	}
 	now := r.clock.Now()
 	storeState(&next.Status.PhaseStatus, step.State, object.Generation)
-	deriveConditions(&next.Status.PhaseStatus, next.Status.Stuck > 0 || step.State.Stuck(now), fleet.Blocked(&next.Status), now)
+	setConditions(&next.Status.PhaseStatus, next.Status.Stuck > 0 || next.Status.IsStuck(now), fleet.Blocked(&next.Status), now)
 	return next, step, nil
 }
 

@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -18,7 +17,6 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/index"
 	"github.com/nodeops-dev/nodeops/internal/marks"
-	"github.com/nodeops-dev/nodeops/internal/nodes"
 )
 
 // plannedAfter spares the node of an operation that starts at once a write that nobody would read.
@@ -46,7 +44,7 @@ func (r *signalReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctr
 		if next == nil || marks.Signalled(node, corev1.NodeMaintenanceInProgress) {
 			marks.Lower(node, corev1.NodeMaintenancePlanned)
 		} else if result.RequeueAfter == 0 {
-			marks.Raise(node, now, fmt.Sprintf("%s by operation %s", next.Spec.Type, next.Name), corev1.NodeMaintenancePlanned)
+			marks.Raise(node, now, marks.Signature(next.Spec.Type, next.Name), corev1.NodeMaintenancePlanned)
 		}
 		if !node.Spec.Unschedulable {
 			marks.Lower(node, corev1.NodeDrained)
@@ -56,13 +54,10 @@ func (r *signalReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctr
 	if signal(wanted); !nodeChanged(&cached, wanted) {
 		return result, nil
 	}
-	if frozen, err := r.frozen(ctx); frozen || err != nil {
-		return retryRaces(ctrl.Result{RequeueAfter: admissionRequeue}, err)
-	}
-	if err = marks.Edit(ctx, r.live, nodes.Identity(&cached), signal); errors.Is(err, marks.ErrGone) {
-		err = nil
-	}
-	return retryRaces(result, err)
+	return r.editNode(ctx, &cached, result, func(_ context.Context, node *corev1.Node) error {
+		signal(node)
+		return nil
+	})
 }
 
 // nextOperation returns the oldest that has yet to take the node out of service, or nil.
@@ -81,8 +76,7 @@ func (r *signalReconciler) nextOperation(ctx context.Context, node *corev1.Node)
 		if op.Status.Target != nil {
 			pinned = op.Status.Target.UID
 		}
-		if plansMaintenance(op) && (pinned == "" || pinned == node.UID) && (next == nil || op.CreationTimestamp.Before(&next.CreationTimestamp) ||
-			(op.CreationTimestamp.Equal(&next.CreationTimestamp) && op.Name < next.Name)) {
+		if plansMaintenance(op) && (pinned == "" || pinned == node.UID) && (next == nil || oldestFirst(op, next) < 0) {
 			next = op
 		}
 	}
@@ -106,7 +100,7 @@ func (r *signalReconciler) watch(manager ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(manager).Named("signals").WithOptions(controllerOptions(1)).
 		For(&corev1.Node{}, builder.WithPredicates(signalled, updates(nodeChanged))).
 		Watches(&v1alpha1.NodeOperation{}, itsNode, changed(func(was, is *v1alpha1.NodeOperation) bool {
-			return was.UID != is.UID || plansMaintenance(was) != plansMaintenance(is) || was.Status.Phase.Finished() != is.Status.Phase.Finished()
+			return endedOrReplaced(was, is) || plansMaintenance(was) != plansMaintenance(is)
 		})).
 		Complete(r)
 }

@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
@@ -29,9 +30,12 @@ func (w *waker) wake(name string) {
 }
 
 // wakeSoon makes one pass of a burst of calls.
-func (w *waker) wakeSoon(name string) {
+func (w *waker) wakeSoon(name string) { w.wakeAfter(named(name), summaryPace/2) }
+
+// wakeAfter puts off nothing that is due sooner: the queue keeps the earliest of a key's times.
+func (w *waker) wakeAfter(key reconcile.Request, delay time.Duration) {
 	if q := w.queue.Load(); q != nil {
-		(*q).AddAfter(named(name), summaryPace/2)
+		(*q).AddAfter(key, delay)
 	}
 }
 

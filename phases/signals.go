@@ -2,7 +2,6 @@ package phases
 
 import (
 	"context"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -13,7 +12,7 @@ import (
 // signalDraining tells other tools that the node is being emptied.
 func (op *Operation) signalDraining(node *corev1.Node) {
 	marks.Lower(node, corev1.NodeMaintenancePlanned, corev1.NodeDrained)
-	marks.Raise(node, op.Now, op.signature(), corev1.NodeMaintenanceInProgress, corev1.NodeDrainInProgress)
+	marks.Raise(node, op.Now, marks.Signature(op.Spec.Type, op.Name), corev1.NodeMaintenanceInProgress, corev1.NodeDrainInProgress)
 }
 
 // drained tells other tools that the evacuation is over, before the handler that follows it runs.
@@ -24,7 +23,7 @@ func (h *handlers) drained(run handler) handler {
 			err = h.edit(ctx, *op.Target, func(node *corev1.Node) {
 				if node.Spec.Unschedulable {
 					marks.Lower(node, corev1.NodeDrainInProgress)
-					marks.Raise(node, op.Now, op.signature(), corev1.NodeDrained)
+					marks.Raise(node, op.Now, marks.Signature(op.Spec.Type, op.Name), corev1.NodeDrained)
 				}
 			})
 		}
@@ -33,8 +32,4 @@ func (h *handlers) drained(run handler) handler {
 		}
 		return run(ctx, op)
 	}
-}
-
-func (op *Operation) signature() string {
-	return fmt.Sprintf("%s by operation %s", op.Spec.Type, op.Name)
 }

@@ -31,6 +31,11 @@ func HasCondition(node *corev1.Node, signal Signal) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == signal })
 }
 
+// Signature is the message of a condition that is raised for an operation.
+func Signature(kind v1alpha1.OperationType, operation string) string {
+	return string(kind) + " by operation " + operation
+}
+
 // Raise sets those of the conditions that the node lacks. Another party's stays as it is, even if False.
 func Raise(node *corev1.Node, now time.Time, message string, signals ...Signal) {
 	for _, signal := range signals {

@@ -2,10 +2,12 @@ package controllers
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
@@ -18,9 +20,36 @@ type (
 	result   = fsm.Result[v1alpha1.Phase]
 )
 
+const (
+	// stepTimeout bounds one run of one handler.
+	stepTimeout = time.Minute
+	// maxSteps bounds one pass, so that a handler that never stops checkpointing still yields.
+	maxSteps = 32
+)
+
 var frozenReport = fsm.Report{
 	Reason:  string(v1alpha1.ReasonFrozen),
 	Message: "the controller's namespace has the annotation " + v1alpha1.FrozenAnnotation,
+}
+
+// stepper is a table whose handlers work on an S.
+type stepper[S any] interface {
+	Step(context.Context, fsm.Clock, state, controls, S) result
+}
+
+// runStep takes one step in bounded time. A handler's error is part of the result.
+func runStep[S any](ctx context.Context, table stepper[S], clock fsm.Clock, before state, wishes controls, subject S) (result, error) {
+	stepCtx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	step := table.Step(stepCtx, clock, before, wishes, subject)
+	if ctx.Err() != nil {
+		// We are stopping, which is no news about the subject.
+		return result{}, ctx.Err()
+	}
+	if step.Err != nil {
+		ctrl.LoggerFrom(ctx).Info("retrying", "phase", before.Phase, "error", step.Err.Error())
+	}
+	return step, nil
 }
 
 // loadState reads the engine's state from a status.
@@ -63,13 +92,8 @@ func storeState(status *v1alpha1.PhaseStatus, s state, generation int64) {
 	}
 }
 
-// setConditions derives every condition from the rest of the status.
-func setConditions(status *v1alpha1.PhaseStatus, stuck bool, now time.Time) {
-	deriveConditions(status, stuck, false, now)
-}
-
-// deriveConditions also knows of being blocked, which needs a person though no clock runs.
-func deriveConditions(status *v1alpha1.PhaseStatus, stuck, blocked bool, now time.Time) {
+// setConditions derives every condition from the rest of the status. What is blocked needs a person, though no clock runs.
+func setConditions(status *v1alpha1.PhaseStatus, stuck, blocked bool, now time.Time) {
 	failed := status.Phase.Finished() && status.Phase != v1alpha1.PhaseSucceeded
 	set := func(kind string, holds, explain bool) {
 		condition := metav1.Condition{
@@ -92,7 +116,8 @@ func deriveConditions(status *v1alpha1.PhaseStatus, stuck, blocked bool, now tim
 	set(v1alpha1.ConditionStalled, stalled, true)
 }
 
-func isStuck(status *v1alpha1.PhaseStatus) bool {
+// reportsStuck goes by the condition, which is what people have been told, and not by the clock.
+func reportsStuck(status *v1alpha1.PhaseStatus) bool {
 	return meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStuck)
 }
 

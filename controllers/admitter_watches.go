@@ -1,0 +1,55 @@
+package controllers
+
+import (
+	"context"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/nodes"
+)
+
+// A pass of the admitter looks at every operation and node, so it is spared the events that it caused itself.
+func (a *admitter) watch(manager ctrl.Manager) error {
+	pass := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
+		return []reconcile.Request{named("admission")}
+	})
+	firstAttempts := predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool {
+		_, retry := e.Object.GetAnnotations()[v1alpha1.RetryAnnotation]
+		return retry || !e.Object.(*v1alpha1.NodeOperation).Spec.Queued
+	}}
+	return ctrl.NewControllerManagedBy(manager).Named("admitter").WithOptions(controllerOptions(1)).
+		Watches(&v1alpha1.NodeOperation{}, pass, builder.WithPredicates(firstAttempts, updates(func(was, is *v1alpha1.NodeOperation) bool {
+			return endedOrReplaced(was, is) || wantsToStart(was) != wantsToStart(is) ||
+				(was.Request() == nil) != (is.Request() == nil) || was.Status.WantedLock != is.Status.WantedLock
+		}))).
+		Watches(&v1alpha1.NodeOperationRequest{}, pass, changed(requestMoved)).
+		Watches(&corev1.Node{}, pass, changed(availabilityChanged)).
+		Watches(&v1alpha1.DatabaseCluster{}, pass, changed(databaseChanged)).
+		Watches(&corev1.Namespace{}, pass).
+		Complete(a)
+}
+
+// availabilityChanged passes over an operation's own marking of its node: the node
+// counts as unavailable until the operation ends, and that brings a pass.
+func availabilityChanged(was, is *corev1.Node) bool {
+	differs := func(key string) bool { return was.Annotations[key] != is.Annotations[key] }
+	if was.UID != is.UID || nodes.Ready(was) != nodes.Ready(is) {
+		return true
+	}
+	return !differs(v1alpha1.MarksAnnotation) &&
+		(differs(v1alpha1.HoldAnnotation) || was.Spec.Unschedulable != is.Spec.Unschedulable || !maps.Equal(was.Labels, is.Labels))
+}
+
+func databaseChanged(was, is *v1alpha1.DatabaseCluster) bool {
+	return edited(was, is) || !equality.Semantic.DeepEqual(&was.Status, &is.Status)
+}
