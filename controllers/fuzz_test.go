@@ -1,6 +1,8 @@
 package controllers
 
 import (
+	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 	"k8s.io/kube-openapi/pkg/validation/strfmt"
 	"k8s.io/kube-openapi/pkg/validation/validate"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -25,9 +28,11 @@ func FuzzNoWordsMakeAStatusInvalid(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	schema, err := schemas.Field("NodeOperation.status")
-	if err != nil {
-		f.Fatal(err)
+	// The validator has its own type for a schema.
+	schema := &spec.Schema{}
+	encoded, err := json.Marshal(schemas["NodeOperation.status"])
+	if err = errors.Join(err, json.Unmarshal(encoded, schema)); err != nil || len(schema.Properties) == 0 {
+		f.Fatalf("the CRD has no status: %v", err)
 	}
 	for _, words := range []string{"x", "é", "\xff", "\x1b[2J", ""} {
 		for _, size := range [][2]uint16{{1, 1}, {v1alpha1.MaxMessageLength, v1alpha1.MaxBlockers}, {v1alpha1.MaxMessageLength + 1, v1alpha1.MaxHistory + 1}} {

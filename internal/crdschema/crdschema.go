@@ -3,75 +3,84 @@ package crdschema
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
-	"k8s.io/kube-openapi/pkg/validation/spec"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 )
 
-// Schemas has the schema of each kind.
-type Schemas map[string]*spec.Schema
+// Read returns every CRD in a directory.
+func Read(dir string) ([]apiextensionsv1.CustomResourceDefinition, error) {
+	paths, _ := filepath.Glob(filepath.Join(dir, "*.yaml"))
+	if len(paths) == 0 {
+		return nil, fmt.Errorf("there is no CRD in %s", dir)
+	}
+	crds := make([]apiextensionsv1.CustomResourceDefinition, len(paths))
+	for i, path := range paths {
+		content, err := os.ReadFile(path)
+		if err == nil {
+			err = yaml.UnmarshalStrict(content, &crds[i])
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read the CRD in %s: %w", path, err)
+		}
+	}
+	return crds, nil
+}
 
-// Load reads every CRD in a directory.
+// Field is one node of a schema.
+type Field struct {
+	// Path is as in ".spec.hooks[].name", with "{}" for a map's values. The root's is empty.
+	Path     string
+	Required bool
+	Schema   apiextensionsv1.JSONSchemaProps
+}
+
+// Fields returns the root, and every field below it, parents first.
+func Fields(root *apiextensionsv1.JSONSchemaProps) []Field { return Field{Schema: *root}.andBelow() }
+
+func (f Field) andBelow() []Field {
+	fields := []Field{f}
+	for _, name := range slices.Sorted(maps.Keys(f.Schema.Properties)) {
+		fields = append(fields, Field{f.Path + "." + name, slices.Contains(f.Schema.Required, name), f.Schema.Properties[name]}.andBelow()...)
+	}
+	if items := f.Schema.Items; items != nil && items.Schema != nil {
+		fields = append(fields, Field{Path: f.Path + "[]", Schema: *items.Schema}.andBelow()...)
+	}
+	if values := f.Schema.AdditionalProperties; values != nil && values.Schema != nil {
+		fields = append(fields, Field{Path: f.Path + "{}", Schema: *values.Schema}.andBelow()...)
+	}
+	return fields
+}
+
+// Schemas has the schema of every field, by a path such as NodeOperation.spec.hooks[].name.
+type Schemas map[string]apiextensionsv1.JSONSchemaProps
+
+// Load returns the fields of every CRD in a directory.
 func Load(dir string) (Schemas, error) {
-	files, err := os.ReadDir(dir)
+	crds, err := Read(dir)
 	if err != nil {
 		return nil, err
 	}
 	schemas := Schemas{}
-	for _, file := range files {
-		content, err := os.ReadFile(filepath.Join(dir, file.Name()))
-		if err != nil {
-			return nil, err
-		}
-		var crd struct {
-			Spec struct {
-				Names    struct{ Kind string }
-				Versions []struct {
-					Schema struct{ OpenAPIV3Schema *spec.Schema }
-				}
-			}
-		}
-		if err := yaml.Unmarshal(content, &crd); err != nil {
-			return nil, fmt.Errorf("%s: %w", file.Name(), err)
-		}
+	for _, crd := range crds {
 		for _, version := range crd.Spec.Versions {
-			schemas[crd.Spec.Names.Kind] = version.Schema.OpenAPIV3Schema
+			for _, field := range Fields(version.Schema.OpenAPIV3Schema) {
+				schemas[crd.Spec.Names.Kind+field.Path] = field.Schema
+			}
 		}
 	}
 	return schemas, nil
 }
 
-// Field returns the schema of a field such as NodeOperation.spec.hooks[].name.
-func (s Schemas) Field(path string) (*spec.Schema, error) {
-	steps := strings.Split(strings.ReplaceAll(path, "[]", ".[]"), ".")
-	schema := s[steps[0]]
-	for _, step := range steps[1:] {
-		if schema == nil {
-			break
-		}
-		switch property, found := schema.Properties[step]; {
-		case found:
-			schema = &property
-		case step == "[]" && schema.Items != nil:
-			schema = schema.Items.Schema
-		default:
-			schema = nil
-		}
-	}
-	if schema == nil {
-		return nil, fmt.Errorf("the CRDs have no field %s", path)
-	}
-	return schema, nil
-}
-
 // Bound returns a field's most items, keys or characters, or its maximum.
 func (s Schemas) Bound(path string) (int64, error) {
-	schema, err := s.Field(path)
-	if err != nil {
-		return 0, err
+	schema, found := s[path]
+	if !found {
+		return 0, fmt.Errorf("the CRDs have no field %s", path)
 	}
 	for _, bound := range []*int64{schema.MaxItems, schema.MaxProperties, schema.MaxLength} {
 		if bound != nil {

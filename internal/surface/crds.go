@@ -2,61 +2,14 @@ package surface
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"sigs.k8s.io/yaml"
+
+	"github.com/nodeops-dev/nodeops/internal/crdschema"
 )
 
 const fieldPrefix = "field "
-
-// CRDs reads every CRD in a directory.
-func CRDs(dir string) ([]apiextensionsv1.CustomResourceDefinition, error) {
-	paths, _ := filepath.Glob(filepath.Join(dir, "*.yaml"))
-	if len(paths) == 0 {
-		return nil, fmt.Errorf("there is no CRD in %s", dir)
-	}
-	crds := make([]apiextensionsv1.CustomResourceDefinition, len(paths))
-	for i, path := range paths {
-		content, err := os.ReadFile(path)
-		if err == nil {
-			err = yaml.UnmarshalStrict(content, &crds[i])
-		}
-		if err != nil {
-			return nil, fmt.Errorf("read the CRD in %s: %w", path, err)
-		}
-	}
-	return crds, nil
-}
-
-// Field is one node of a schema.
-type Field struct {
-	// Path is as in ".spec.hooks[].name", with "{}" for a map's values. The root's is empty.
-	Path     string
-	Required bool
-	Schema   apiextensionsv1.JSONSchemaProps
-}
-
-// Fields returns the root, and every field below it, parents first.
-func Fields(root *apiextensionsv1.JSONSchemaProps) []Field { return Field{Schema: *root}.andBelow() }
-
-func (f Field) andBelow() []Field {
-	fields := []Field{f}
-	for _, name := range slices.Sorted(maps.Keys(f.Schema.Properties)) {
-		fields = append(fields, Field{f.Path + "." + name, slices.Contains(f.Schema.Required, name), f.Schema.Properties[name]}.andBelow()...)
-	}
-	if items := f.Schema.Items; items != nil && items.Schema != nil {
-		fields = append(fields, Field{Path: f.Path + "[]", Schema: *items.Schema}.andBelow()...)
-	}
-	if values := f.Schema.AdditionalProperties; values != nil && values.Schema != nil {
-		fields = append(fields, Field{Path: f.Path + "{}", Schema: *values.Schema}.andBelow()...)
-	}
-	return fields
-}
 
 // AddCRD adds the resource, and all that its served versions offer.
 func (s Surface) AddCRD(crd apiextensionsv1.CustomResourceDefinition) {
@@ -79,14 +32,14 @@ func (s Surface) AddCRD(crd apiextensionsv1.CustomResourceDefinition) {
 		for _, selectable := range version.SelectableFields {
 			s["selector "+kind+" "+selectable.JSONPath] = Item{}
 		}
-		for _, field := range Fields(version.Schema.OpenAPIV3Schema) {
-			s[fieldPrefix+kind+field.Path] = field.item()
+		for _, field := range crdschema.Fields(version.Schema.OpenAPIV3Schema) {
+			s[fieldPrefix+kind+field.Path] = itemOf(field)
 		}
 	}
 }
 
-// item keeps all that bears on validation, so that a constraint which nobody thought of is still compared.
-func (f Field) item() Item {
+// itemOf keeps all that bears on validation, so that a constraint which nobody thought of is still compared.
+func itemOf(f crdschema.Field) Item {
 	schema := f.Schema.DeepCopy()
 	item := Item{Type: cmp.Or(schema.Type, "any"), Required: f.Required, Schema: schema}
 	if schema.Default != nil {

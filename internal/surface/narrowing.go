@@ -38,13 +38,13 @@ func Narrowings(old, now Surface) []string {
 	return found
 }
 
-// parentOf returns the field that holds a field, the command that has a plugin's flag, and otherwise nothing.
+// parentOf returns what holds a field, a plugin's flag or a Go name, and otherwise nothing.
 func parentOf(name string) string {
 	if rest, is := strings.CutPrefix(name, "flag kubectl "); is {
 		command, _, _ := strings.Cut(rest, " --")
 		return "command kubectl " + command
 	}
-	if at := strings.LastIndexAny(name, ".[{"); at >= 0 && strings.HasPrefix(name, fieldPrefix) {
+	if at := strings.LastIndexAny(name, ".[{"); at >= 0 && (strings.HasPrefix(name, fieldPrefix) || strings.HasPrefix(name, goPrefix)) {
 		return name[:at]
 	}
 	return ""

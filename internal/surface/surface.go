@@ -1,6 +1,6 @@
 // Package surface reads all that users can depend on, from where each part is
-// defined: CRDs, flags, plugin commands, metrics and phases. The references in
-// the docs are written from it, and the last release's is the baseline that no build may narrow.
+// defined: CRDs, flags, plugin commands, metrics, phases and Go packages. The references
+// in the docs are written from it, and the last release's is the baseline that no build may narrow.
 package surface
 
 import (

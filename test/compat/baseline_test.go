@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodeops-dev/nodeops/internal/crdschema"
 	"github.com/nodeops-dev/nodeops/internal/plugin"
 	"github.com/nodeops-dev/nodeops/internal/surface"
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
@@ -52,7 +53,7 @@ func currentSurface(t *testing.T) surface.Surface {
 	controller, err := rig.Build("nodeops")
 	must(t, err)
 	flags, flagsErr := surface.ControllerFlags(t.Context(), controller)
-	crds, crdsErr := surface.CRDs(rig.Path("config", "crd"))
+	crds, crdsErr := crdschema.Read(rig.Path("config", "crd"))
 	metrics, metricsErr := surface.Metrics()
 	phases, phasesErr := surface.Phases()
 	must(t, errors.Join(flagsErr, crdsErr, metricsErr, phasesErr))
@@ -65,6 +66,7 @@ func currentSurface(t *testing.T) surface.Surface {
 	s.AddCommand(plugin.Commands())
 	s.AddMetrics(metrics)
 	s.AddPhases(phases)
+	must(t, s.AddPackages(os.DirFS(rig.Path())))
 	return s
 }
 

@@ -23,9 +23,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/crdschema"
 	"github.com/nodeops-dev/nodeops/internal/machinemodel/webhook"
 	"github.com/nodeops-dev/nodeops/internal/sandboxdb"
-	"github.com/nodeops-dev/nodeops/internal/surface"
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
@@ -39,7 +39,7 @@ type world struct {
 
 // storedKinds are in the order of their restoring. Pods are last, since they start at once.
 var storedKinds = sync.OnceValues(func() ([]schema.GroupVersionKind, error) {
-	crds, err := surface.CRDs(rig.Path("config", "crd"))
+	crds, err := crdschema.Read(rig.Path("config", "crd"))
 	var kinds []schema.GroupVersionKind
 	add := func(version schema.GroupVersion, names ...string) {
 		for _, name := range names {

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/kube-openapi/pkg/validation/spec"
-
 	"github.com/nodeops-dev/nodeops/internal/crdschema"
 )
 
@@ -43,24 +41,15 @@ func TestTheStatedLimitsAreTheSchemas(t *testing.T) {
 }
 
 func TestEveryStringListAndMapIsBounded(t *testing.T) {
-	var walk func(path string, schema spec.Schema)
-	walk = func(path string, schema spec.Schema) {
+	for path, schema := range crds(t) {
+		if !strings.Contains(path, ".spec.") && !strings.Contains(path, ".status.") {
+			continue
+		}
 		switch {
-		case schema.Type.Contains("string") && schema.MaxLength == nil && len(schema.Enum) == 0 && schema.Format != "date-time",
-			schema.Type.Contains("array") && schema.MaxItems == nil,
+		case schema.Type == "string" && schema.MaxLength == nil && len(schema.Enum) == 0 && schema.Format != "date-time",
+			schema.Type == "array" && schema.MaxItems == nil,
 			schema.AdditionalProperties != nil && schema.MaxProperties == nil:
 			t.Errorf("%s has no bound", path)
-		case schema.Items != nil:
-			walk(path+"[]", *schema.Items.Schema)
-		case schema.AdditionalProperties != nil:
-			walk(path+"[]", *schema.AdditionalProperties.Schema)
 		}
-		for name, property := range schema.Properties {
-			walk(path+"."+name, property)
-		}
-	}
-	for kind, schema := range crds(t) {
-		walk(kind+".spec", schema.Properties["spec"])
-		walk(kind+".status", schema.Properties["status"])
 	}
 }

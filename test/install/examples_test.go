@@ -19,8 +19,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/crdschema"
 	"github.com/nodeops-dev/nodeops/internal/programs"
-	"github.com/nodeops-dev/nodeops/internal/surface"
 	"github.com/nodeops-dev/nodeops/test/internal/manual"
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
@@ -98,7 +98,7 @@ type examiner struct {
 func newExaminer(t *testing.T) *examiner {
 	e := &examiner{Scope: installed(t), t: t}
 	var err error
-	e.crds, err = surface.CRDs(rig.Path("config", "crd"))
+	e.crds, err = crdschema.Read(rig.Path("config", "crd"))
 	e.Must(err)
 	paths, _ := filepath.Glob(rig.Path("config", "samples", "*.yaml"))
 	for _, path := range paths {
@@ -172,7 +172,7 @@ func fileOf(t *testing.T, text string) string {
 func (e *examiner) fragment(fields map[string]any) error {
 	var refusals []error
 	for _, crd := range e.crds {
-		for _, place := range surface.Fields(crd.Spec.Versions[0].Schema.OpenAPIV3Schema) {
+		for _, place := range crdschema.Fields(crd.Spec.Versions[0].Schema.OpenAPIV3Schema) {
 			if !hasAll(place.Schema.Properties, fields) || strings.HasPrefix(place.Path, ".status") || strings.Contains(place.Path, "{}") {
 				continue
 			}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodeops-dev/nodeops/internal/crdschema"
 	"github.com/nodeops-dev/nodeops/internal/surface"
 )
 
@@ -36,7 +37,7 @@ func main() {
 }
 
 func write(root string) error {
-	crds, err := surface.CRDs(filepath.Join(root, "config", "crd"))
+	crds, err := crdschema.Read(filepath.Join(root, "config", "crd"))
 	if err != nil {
 		return err
 	}
