@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -174,7 +175,7 @@ func (a *admitter) publish(view *view, decision admission.Decision) {
 	a.decidedOnce.Do(func() { close(a.decided) })
 
 	for uid, grant := range granted {
-		if before[uid] == nil {
+		if was := before[uid]; was == nil || bringsWantedLock(view.operations[uid], was, grant) {
 			a.wakeOperation(grant.Name)
 		}
 	}
@@ -190,6 +191,10 @@ func (a *admitter) publish(view *view, decision admission.Decision) {
 			}
 		}
 	}
+}
+
+func bringsWantedLock(op *v1alpha1.NodeOperation, was, is *admission.Operation) bool {
+	return op != nil && slices.Contains(is.Locks, op.Status.WantedLock) && !slices.Contains(was.Locks, op.Status.WantedLock)
 }
 
 // release takes a request's granted operations out of the queue. The finalizer goes on in the same write.
