@@ -16,41 +16,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
-	"github.com/nodeops-dev/nodeops/drivers/database"
-	"github.com/nodeops-dev/nodeops/drivers/machine"
 	"github.com/nodeops-dev/nodeops/internal/admission"
 	"github.com/nodeops-dev/nodeops/internal/apiserver"
 	"github.com/nodeops-dev/nodeops/internal/index"
 	"github.com/nodeops-dev/nodeops/internal/lease"
 	"github.com/nodeops-dev/nodeops/internal/marks"
-	"github.com/nodeops-dev/nodeops/internal/notify"
 	"github.com/nodeops-dev/nodeops/internal/podwatch"
-	"github.com/nodeops-dev/nodeops/metrics"
-	"github.com/nodeops-dev/nodeops/phases"
 )
 
-// Options are what the command chooses.
-type Options struct {
-	// Namespace holds the lease, the locks, the PodTemplates and their Jobs.
-	Namespace string
-	// PodName is the controller's own pod, if it runs in one.
-	PodName string
-
-	MaxActiveOperations int
-	// MaxUnavailable is zero for no limit.
-	MaxUnavailable int
-
-	Provider   machine.Provider
-	Databases  []database.Driver
-	HTTP       phases.HTTP
-	Prometheus phases.Prometheus
-	Metrics    *metrics.Metrics
-	Notify     notify.Options
-}
-
-// NewManager returns a manager that runs every controller. It sets the scheme
-// and the cache of managerOptions. The context must last as long as the manager.
+// NewManager returns a manager that runs every controller. It sets the scheme and the cache of
+// managerOptions, and with leader election its BaseContext. The context must last as long as the manager.
 func NewManager(ctx context.Context, config *rest.Config, managerOptions ctrl.Options, options Options) (ctrl.Manager, error) {
+	if err := options.check(); err != nil {
+		return nil, err
+	}
 	managerOptions.Scheme = runtime.NewScheme()
 	schemes := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme)
 	if err := schemes.AddToScheme(managerOptions.Scheme); err != nil {
@@ -86,7 +65,7 @@ func NewManager(ctx context.Context, config *rest.Config, managerOptions ctrl.Op
 }
 
 // SetUp adds every controller to a manager that NewManager did not make. It is
-// for the simulation, and no part of the API: no other module can make a Connection.
+// for the simulation, and no part of the API: no other module can name a Connection.
 func SetUp(ctx context.Context, manager ctrl.Manager, connection apiserver.Connection, options Options) error {
 	env := environment{
 		cache: manager.GetCache(), live: client.WithFieldOwner(connection.Live, marks.FieldManager),
