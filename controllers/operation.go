@@ -22,7 +22,7 @@ type operationReconciler struct {
 	environment
 	tables  phases.Tables
 	metrics *metrics.Metrics
-	// release frees what the drivers keep for an operation that has ended.
+	// release frees what the watchers and the evictor keep for an operation that has ended.
 	release  func(name string)
 	memories memories[*v1alpha1.NodeOperation]
 }
