@@ -122,6 +122,10 @@ func (h *handlers) readyToStart(ctx context.Context, op *Operation) (fsm.Outcome
 }
 
 func (h *handlers) runUpgrade(ctx context.Context, op *Operation) (fsm.Outcome, error) {
+	if op.Upgrade == nil || op.Upgrade.Job == nil {
+		// It was saved with the commit, so someone has removed it. Only it could tell that the Job has not run.
+		return fsm.Outcome{}, refuse(v1alpha1.ReasonJobFailed, "status.upgrade.job was removed, so Job %s cannot be followed, and is never run twice", op.upgradeOrder().Name())
+	}
 	if outcome, err := h.readyToStart(ctx, op); err != nil || !outcome.Fires(fsm.Done) {
 		return outcome, err
 	}

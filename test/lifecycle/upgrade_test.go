@@ -10,6 +10,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
@@ -106,6 +107,27 @@ func TestAJobThatIsDeletedOrSuspendedNeverRunsAgain(t *testing.T) {
 			s.awaitRun(rig.HangingTemplate, node)
 			stop(s, jobOf(op))
 			s.Await(op, v1alpha1.PhaseFailed, v1alpha1.ReasonJobFailed)
+			s.runs(rig.HangingTemplate, node, 1)
+			s.Must(rig.Held(s.GetNode(node), marks.Failed))
+		})
+	}
+}
+
+func TestAnUpgradeWhoseRecordIsRemovedFailsAndSaysWhy(t *testing.T) {
+	t.Parallel()
+	for name, patch := range map[string]string{
+		"the Job's": `{"status": {"upgrade": {"job": null}}}`,
+		"all of it": `{"status": {"upgrade": null}}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := parallel(t)
+			node := s.Node("a")
+			op := s.upgrade(node, rig.HangingTemplate, "version: "+newer)
+			s.Await(op, v1alpha1.PhaseUpgrading, v1alpha1.ReasonJobRunning)
+			s.awaitRun(rig.HangingTemplate, node)
+			job := jobOf(op)
+			s.Must(s.Client.Status().Patch(t.Context(), op, client.RawPatch(types.MergePatchType, []byte(patch))))
+			s.Await(op, v1alpha1.PhaseFailed, v1alpha1.ReasonJobFailed, "status.upgrade.job", job.Name+" still runs")
 			s.runs(rig.HangingTemplate, node, 1)
 			s.Must(rig.Held(s.GetNode(node), marks.Failed))
 		})
