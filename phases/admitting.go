@@ -34,9 +34,9 @@ func (h *handlers) awaitReady(ctx context.Context, op *Operation) (fsm.Outcome, 
 		return op.waitFor(blocker("Node", string(op.Spec.Node), v1alpha1.ReasonNodeNotRegistered, "node %s has not registered", op.Spec.Node)), nil
 	}
 	// The cache may still show the Ready of before an upgrade.
-	node, err := marks.Get(ctx, h.Live, *op.Target)
+	node, err := h.freshNode(ctx, *op.Target)
 	if err != nil {
-		return fsm.Outcome{}, refuseIfGone(*op.Target, err)
+		return fsm.Outcome{}, err
 	}
 	return op.doneIfReady(node), nil
 }

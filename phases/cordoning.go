@@ -3,7 +3,6 @@ package phases
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,7 +43,7 @@ func (h *handlers) abandonPods(ctx context.Context, op *Operation) (fsm.Outcome,
 		return wait, nil
 	}
 	if left := h.restoreLabels(ctx, op).pending; len(left) > 0 {
-		return fsm.Outcome{}, fmt.Errorf("%s %s %s", left[0].Kind, left[0].Name, left[0].Message)
+		return fsm.Outcome{}, errors.New(describe(left[0]))
 	}
 	return done()
 }

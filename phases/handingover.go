@@ -14,7 +14,6 @@ import (
 	"github.com/nodeops-dev/nodeops/drivers/database"
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/drain"
-	"github.com/nodeops-dev/nodeops/internal/index"
 	"github.com/nodeops-dev/nodeops/internal/members"
 	"github.com/nodeops-dev/nodeops/internal/nodes"
 )
@@ -121,32 +120,6 @@ func checkNoneLeaves(moved []*members.Member) error {
 	return nil
 }
 
-func movedMembers(_ context.Context, op *Operation) bool { return len(op.Moved) > 0 }
-
-func (h *handlers) awaitMoved(ctx context.Context, op *Operation) (fsm.Outcome, error) {
-	return h.eachMoved(ctx, op, op.Moved, func(c *members.Cluster, moved []*members.Member) error {
-		// A member may fit only on the drained node, and then it waits for a Join.
-		// Its database stays unhealthy till then, which holds back the next node.
-		if op.Spec.Type == v1alpha1.Drain {
-			moved = slices.DeleteFunc(moved, (*members.Member).Unschedulable)
-		}
-		return returnAll(ctx, op, c, moved)
-	})
-}
-
-// returnAll admits them all before it waits for any, since a StatefulSet may
-// start a pod only once the one before it is Ready.
-func returnAll(ctx context.Context, op *Operation, c *members.Cluster, returning []*members.Member) (first error) {
-	for _, m := range returning {
-		err := admitMember(ctx, op, c, m)
-		if err == nil {
-			err = serveMember(ctx, op, c, m)
-		}
-		first = cmp.Or(first, err)
-	}
-	return first
-}
-
 // eachMoved visits the databases of the moved members, under their locks, until
 // one has something to wait for.
 func (h *handlers) eachMoved(ctx context.Context, op *Operation, all []v1alpha1.MovedMember, visit func(*members.Cluster, []*members.Member) error) (fsm.Outcome, error) {
@@ -176,29 +149,4 @@ func (h *handlers) visitDatabase(ctx context.Context, op *Operation, key client.
 	}
 	defer c.Close()
 	return visit(c, slices.DeleteFunc(slices.Clone(c.Members), func(m *members.Member) bool { return !slices.Contains(names, m.Name) }))
-}
-
-// lockDatabase asks for a lock that admission did not know to be needed, as when
-// a member lands on the node just before the cordon.
-func (h *handlers) lockDatabase(ctx context.Context, op *Operation, key client.ObjectKey) error {
-	lock := members.Lock(key)
-	granted, _ := h.Admitter.Answer(op.UID)
-	switch {
-	case slices.Contains(op.Locks, lock):
-		return nil
-	case slices.Contains(granted, lock):
-		op.Locks, op.WantedLock = append(op.Locks, lock), ""
-		return errUnsaved
-	case op.WantedLock != lock:
-		op.WantedLock = lock
-		return errUnsaved
-	}
-	var holders v1alpha1.NodeOperationList
-	if err := h.Cache.List(ctx, &holders, client.MatchingFields{index.OperationLock: lock}, client.UnsafeDisableDeepCopy); err != nil {
-		return fmt.Errorf("find the holder of %s: %w", lock, err)
-	}
-	if len(holders.Items) == 0 {
-		return database.Wait(v1alpha1.ReasonLocked, "waiting for its lock")
-	}
-	return database.Wait(v1alpha1.ReasonLocked, "operation %s holds its lock", holders.Items[0].Name)
 }

@@ -4,17 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	hookdriver "github.com/nodeops-dev/nodeops/drivers/hook"
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/job"
 	"github.com/nodeops-dev/nodeops/internal/marks"
-	"github.com/nodeops-dev/nodeops/internal/text"
 )
 
 func hasHooks(at v1alpha1.HookPoint) func(context.Context, *Operation) bool {
@@ -128,43 +125,6 @@ func (h *handlers) runHook(ctx context.Context, op *Operation, hook v1alpha1.Hoo
 	return obstacle, err
 }
 
-func hookBlocker(hook v1alpha1.Hook, reason v1alpha1.Reason, format string, args ...any) *v1alpha1.Blocker {
-	return ptr.To(blocker("Hook", hook.Name, reason, "hook "+hook.Name+": "+format, args...))
-}
-
-func (h *handlers) prepareJobHook(ctx context.Context, op *Operation, hook v1alpha1.Hook) (*v1alpha1.Blocker, error) {
-	node, err := h.findHookNode(ctx, op, hook)
-	if err != nil {
-		return nil, err
-	}
-	order, record := op.hookOrder(hook), op.hookRecord(hook)
-	order.NodeAbsent = node == nil
-	record.Job, err = h.Jobs.Prepare(ctx, order)
-	if errors.Is(err, job.ErrNoNode) {
-		if obstacle, err := op.withoutNode(hook); obstacle != nil || err != nil {
-			return obstacle, err
-		}
-		record.Passed = true
-	} else if err != nil {
-		return nil, refuseBadTemplate(err)
-	}
-	op.noteHook(record)
-	return nil, nil
-}
-
-func (h *handlers) jobHook(ctx context.Context, hook v1alpha1.Hook, record v1alpha1.JobRecord) (*v1alpha1.Blocker, error) {
-	status, err := h.Jobs.Run(ctx, record)
-	switch {
-	case err != nil || status.State == job.Succeeded:
-		return nil, err
-	case status.State == job.Running:
-		return hookBlocker(hook, v1alpha1.ReasonJobRunning, "its Job %s", h.Jobs.Activity(record.Name, status)), nil
-	case status.State == job.Vanished:
-		return nil, refuse(v1alpha1.ReasonJobFailed, "hook %s: Job %s was deleted, and is never run twice", hook.Name, record.Name)
-	}
-	return nil, refuse(v1alpha1.ReasonJobFailed, "hook %s: its Job failed; see %s", hook.Name, h.Jobs.Logs(record.Name))
-}
-
 // findHookNode returns nil if the node has not registered or is gone. It reads
 // through no cache, since the name or the address may be another machine's by now.
 func (h *handlers) findHookNode(ctx context.Context, op *Operation, hook v1alpha1.Hook) (*corev1.Node, error) {
@@ -199,42 +159,4 @@ func (op *Operation) withoutNode(hook v1alpha1.Hook) (*v1alpha1.Blocker, error) 
 	default:
 		return nil, refuseIfGone(*id, marks.ErrGone)
 	}
-}
-
-func (h *handlers) httpHook(ctx context.Context, op *Operation, hook v1alpha1.Hook) (*v1alpha1.Blocker, error) {
-	node, err := h.findHookNode(ctx, op, hook)
-	if err != nil {
-		return nil, err
-	}
-	if node == nil {
-		return op.withoutNode(hook)
-	}
-	if err := h.HTTP.Call(ctx, node, hook.HTTP, string(op.UID)+"/"+hook.Name); err != nil {
-		return hookBlocker(hook, v1alpha1.ReasonHookFailing, "%v", err), nil
-	}
-	return nil, nil
-}
-
-func (h *handlers) prometheusHook(ctx context.Context, op *Operation, hook v1alpha1.Hook) *v1alpha1.Blocker {
-	series, err := h.query(ctx, op, hook)
-	switch {
-	case err != nil:
-		return hookBlocker(hook, v1alpha1.ReasonHookFailing, "%v", err)
-	case series > 0:
-		return hookBlocker(hook, v1alpha1.ReasonHookFailing, "the query returns %s", text.Count(series, "series", "series"))
-	}
-	return nil
-}
-
-// query can paste the name in, since a node's name holds nothing that PromQL would read as more than text.
-func (h *handlers) query(ctx context.Context, op *Operation, hook v1alpha1.Hook) (int, error) {
-	return h.Prometheus.Series(ctx, strings.ReplaceAll(hook.Prometheus.Query, "$NODE", op.hookNodeName(hook)))
-}
-
-func approvalHook(op *Operation, hook v1alpha1.Hook) *v1alpha1.Blocker {
-	key := v1alpha1.ApprovalAnnotationPrefix + hook.Name
-	if op.Annotations[key] == "true" {
-		return nil
-	}
-	return hookBlocker(hook, v1alpha1.ReasonAwaitingApproval, "to approve, kubectl annotate nodeoperation %s %s=true", op.Name, key)
 }

@@ -49,8 +49,14 @@ func (h *handlers) node(ctx context.Context, id v1alpha1.NodeIdentity) (*corev1.
 	node, err := marks.Get(ctx, h.Cache, id)
 	if errors.Is(err, marks.ErrGone) {
 		// The cache may only be behind, and a node's end is too grave to take from it.
-		node, err = marks.Get(ctx, h.Live, id)
+		return h.freshNode(ctx, id)
 	}
+	return node, err
+}
+
+// freshNode is node, by no cache's word.
+func (h *handlers) freshNode(ctx context.Context, id v1alpha1.NodeIdentity) (*corev1.Node, error) {
+	node, err := marks.Get(ctx, h.Live, id)
 	return node, refuseIfGone(id, err)
 }
 

@@ -58,7 +58,7 @@ func (h *handlers) returned(ctx context.Context, op *Operation, s *stock, verdic
 	} else if slices.ContainsFunc(s.notedBefore, alike) {
 		return true, nil
 	}
-	s.unsaved = (len(owner.UID) <= maxName && addOnce(&op.Drain.Tolerating, itself)) || s.unsaved
+	s.unsaved = (len(owner.UID) <= v1alpha1.MaxNameLength && addOnce(&op.Drain.Tolerating, itself)) || s.unsaved
 	return false, nil
 }
 

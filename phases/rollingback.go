@@ -35,6 +35,12 @@ func stillThere(kind, name, format string, args ...any) undone {
 	return undone{pending: leftover(kind, name, format, args...)}
 }
 
+func describe(left v1alpha1.Leftover) string { return left.Kind + " " + left.Name + " " + left.Message }
+
+func awaitUndoing(pending []v1alpha1.Leftover) fsm.Outcome {
+	return fsm.Wait(report(v1alpha1.ReasonUndoing, "%s", describe(pending[0])))
+}
+
 func (u *undone) add(other undone) {
 	u.pending, u.kept = append(u.pending, other.pending...), append(u.kept, other.kept...)
 	u.unsaved = u.unsaved || other.unsaved
@@ -56,14 +62,12 @@ func rollBack(steps []undoStep) handler {
 			}
 		}
 		if len(left.pending) > 0 && !fsm.Overdue(ctx) {
-			first := left.pending[0]
-			return fsm.Wait(report(v1alpha1.ReasonUndoing, "%s %s %s", first.Kind, first.Name, first.Message)), nil
+			return awaitUndoing(left.pending), nil
 		}
 		op.Leftovers = slices.Concat(left.pending, left.kept)
 		cause := fsm.Report{Reason: string(op.Cause.Reason), Message: op.Cause.Message}
 		if len(op.Leftovers) > 0 {
-			first := op.Leftovers[0]
-			cause.Message += fmt.Sprintf("; left over: %s %s %s", first.Kind, first.Name, first.Message)
+			cause.Message += "; left over: " + describe(op.Leftovers[0])
 		}
 		if fsm.Event(op.Cause.Event) == fsm.Cancelled && len(left.pending) == 0 {
 			return fsm.Fire(withdrawn, cause), nil

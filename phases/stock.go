@@ -13,16 +13,8 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/drain"
-	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/nodes"
 	"github.com/nodeops-dev/nodeops/internal/text"
-)
-
-// The schema's bounds on a drain's record. Nothing bounds what a pod says of its owner.
-const (
-	maxNoted    = v1alpha1.MaxDrainNotes
-	maxName     = v1alpha1.MaxNameLength
-	maxUnsurged = v1alpha1.MaxUnsurged
 )
 
 // stock is the pods that have yet to leave a node.
@@ -72,8 +64,8 @@ func (h *handlers) takeStock(ctx context.Context, op *Operation, node *corev1.No
 	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
 		return pod.DeletionTimestamp == nil && pod.CreationTimestamp.After(op.Drain.CordonedAt.Time)
 	}) {
-		if _, err := marks.Get(ctx, h.Live, *op.Target); err != nil {
-			return nil, refuseIfGone(*op.Target, err)
+		if _, err := h.freshNode(ctx, *op.Target); err != nil {
+			return nil, err
 		}
 	}
 	s := &stock{node: node, pods: pods, notedBefore: op.Drain.Tolerating}
@@ -121,8 +113,9 @@ func (h *handlers) fencedOff(op *Operation, s *stock, pod *corev1.Pod) bool {
 
 // noteDisplaced records the pod's workload, which could not be learnt once the pod is gone.
 func (s *stock) noteDisplaced(op *Operation, pod *corev1.Pod) {
+	// Nothing bounds what a pod says of its owner, and status is bounded.
 	owner := drain.ControllerOf(pod)
-	if !op.drainSpec().AwaitWorkloads || owner == nil || len(owner.Name) > maxName {
+	if !op.drainSpec().AwaitWorkloads || owner == nil || len(owner.Name) > v1alpha1.MaxNameLength {
 		return
 	}
 	if owner.APIVersion == "apps/v1" && (owner.Kind == "ReplicaSet" || owner.Kind == "StatefulSet") {
@@ -131,7 +124,7 @@ func (s *stock) noteDisplaced(op *Operation, pod *corev1.Pod) {
 }
 
 func addOnce[T comparable](list *[]T, item T) bool {
-	if len(*list) >= maxNoted || slices.Contains(*list, item) {
+	if len(*list) >= v1alpha1.MaxDrainNotes || slices.Contains(*list, item) {
 		return false
 	}
 	*list = append(*list, item)

@@ -52,7 +52,7 @@ func (h *handlers) endSurges(ctx context.Context, op *Operation) (wait fsm.Outco
 	if len(left) == 0 {
 		return fsm.Outcome{}, true
 	}
-	return fsm.Wait(report(v1alpha1.ReasonUndoing, "%s %s %s", left[0].Kind, left[0].Name, left[0].Message)).Until(op.Now.Add(poll)), false
+	return awaitUndoing(left).Until(op.Now.Add(poll)), false
 }
 
 // putBackStaying puts back the pods that a new rule no longer evicts. If that

@@ -202,7 +202,7 @@ func (p *surgePass) note(pod *corev1.Pod, obstacle surge.Obstacle) {
 		*noted = slices.Delete(*noted, i, i+1)
 	case i >= 0 && (*noted)[i] != entry:
 		(*noted)[i] = entry
-	case i < 0 && obstacle != "" && len(*noted) < maxUnsurged:
+	case i < 0 && obstacle != "" && len(*noted) < v1alpha1.MaxUnsurged:
 		*noted = append(*noted, entry)
 	default:
 		return

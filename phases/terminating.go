@@ -19,9 +19,9 @@ import (
 func (h *handlers) readyToTerminate(ctx context.Context, op *Operation) (fsm.Outcome, error) {
 	if op.Replacement != nil {
 		// The drain may have taken hours, and the old machine is not given up for one that has died meanwhile.
-		node, err := marks.Get(ctx, h.Live, op.Replacement.NodeIdentity)
+		node, err := h.freshNode(ctx, op.Replacement.NodeIdentity)
 		if err != nil {
-			return fsm.Outcome{}, refuseIfGone(op.Replacement.NodeIdentity, err)
+			return fsm.Outcome{}, err
 		}
 		if outcome := op.doneIfReady(node); !outcome.Fires(fsm.Done) {
 			return outcome, nil

@@ -63,9 +63,9 @@ func (h *handlers) skipIfUpToDate(validate handler) handler {
 			return outcome, err
 		}
 		// The cache may not yet show what the previous operation on this node did.
-		node, err := marks.Get(ctx, h.Live, *op.Target)
+		node, err := h.freshNode(ctx, *op.Target)
 		if err != nil || !kubeversion.Satisfies(node.Status.NodeInfo.KubeletVersion, op.Spec.Upgrade.Version) {
-			return outcome, refuseIfGone(*op.Target, err)
+			return outcome, err
 		}
 		already := report(v1alpha1.ReasonUpToDate, "node %s already runs %s", node.Name, node.Status.NodeInfo.KubeletVersion)
 		if hold, held := marks.HoldOf(node); held && hold.Cause == marks.Failed {
@@ -86,9 +86,9 @@ func (h *handlers) readyToUpgrade(ctx context.Context, op *Operation) (fsm.Outco
 	if outcome, err := h.awaitEarlierUpgrade(ctx, op); err != nil || !outcome.Fires(fsm.Done) {
 		return outcome, err
 	}
-	node, err := marks.Get(ctx, h.Live, *op.Target)
+	node, err := h.freshNode(ctx, *op.Target)
 	if err != nil {
-		return fsm.Outcome{}, refuseIfGone(*op.Target, err)
+		return fsm.Outcome{}, err
 	}
 	op.Upgrade = &v1alpha1.UpgradeRecord{BootID: node.Status.NodeInfo.BootID, FromVersion: node.Status.NodeInfo.KubeletVersion}
 	// The Job cannot run yet. A template that the server rejects is found while a rollback can still return the node.
@@ -110,9 +110,9 @@ func (h *handlers) readyToStart(ctx context.Context, op *Operation) (fsm.Outcome
 	if unstarted, err := h.Jobs.Unstarted(ctx, *op.Upgrade.Job); err != nil || !unstarted {
 		return doneUnless(err)
 	}
-	node, err := marks.Get(ctx, h.Live, *op.Target)
+	node, err := h.freshNode(ctx, *op.Target)
 	if err != nil {
-		return fsm.Outcome{}, refuseIfGone(*op.Target, err)
+		return fsm.Outcome{}, err
 	}
 	if bootID := node.Status.NodeInfo.BootID; bootID != op.Upgrade.BootID {
 		op.Upgrade.BootID = bootID
@@ -134,9 +134,9 @@ func (h *handlers) runUpgrade(ctx context.Context, op *Operation) (fsm.Outcome, 
 		return fsm.Outcome{}, err
 	}
 	// Read after the Job, so that the node is no older than the Job's end.
-	node, err := marks.Get(ctx, h.Live, *op.Target)
+	node, err := h.freshNode(ctx, *op.Target)
 	if err != nil {
-		return fsm.Outcome{}, refuseIfGone(*op.Target, err)
+		return fsm.Outcome{}, err
 	}
 	return h.judgeUpgrade(op, node, status)
 }

@@ -1,0 +1,87 @@
+package phases
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/drain"
+	"github.com/nodeops-dev/nodeops/internal/freshness"
+)
+
+func (h *handlers) restoreLabels(ctx context.Context, op *Operation) undone {
+	if !removesLabels(ctx, op) || op.Drain == nil || op.Drain.LabelsRestored {
+		return undone{}
+	}
+	pods, err := h.Pods.Fresh(ctx, string(op.Target.Name))
+	if err != nil {
+		return stillThere("Node", string(op.Target.Name), "its pods may lack the labels in removeLabels: %v", err)
+	}
+	if op.Drain.RollbackFrom == "" {
+		return op.beginPodRollback(pods)
+	}
+	var result undone
+	for _, pod := range pods {
+		restore := h.restorePod
+		if h.mayLoseLabels(op, pod) {
+			restore = h.restorePodForGood
+		}
+		if err := restore(ctx, op, pod); err != nil {
+			result.add(stillThere("Pod", pod.Namespace+"/"+pod.Name, "lacks the labels in removeLabels: %v", err))
+		}
+	}
+	// The fresh list is too costly to repeat for as long as another step takes.
+	op.Drain.LabelsRestored = len(result.pending) == 0
+	return result
+}
+
+func (h *handlers) restorePod(ctx context.Context, op *Operation, pod *corev1.Pod) error {
+	return h.editPod(ctx, pod, func(pod *corev1.Pod) bool { return drain.RestoreLabels(pod, op.UID) })
+}
+
+// beginPodRollback notes where the pods stand, so that none is written to again each time the rollback is repeated.
+func (op *Operation) beginPodRollback(pods []*corev1.Pod) undone {
+	op.Drain.RollbackFrom = "1"
+	for _, pod := range pods {
+		if freshness.Newer(pod.ResourceVersion, op.Drain.RollbackFrom) {
+			op.Drain.RollbackFrom = pod.ResourceVersion
+		}
+	}
+	return undone{unsaved: true}
+}
+
+func (op *Operation) openToLatePatch(pod *corev1.Pod) bool {
+	return op.Cause != nil && !freshness.Newer(pod.ResourceVersion, op.Drain.RollbackFrom)
+}
+
+// mayLoseLabels reports whether a patch that takes the pod's labels may still be on its way.
+func (h *handlers) mayLoseLabels(op *Operation, pod *corev1.Pod) bool {
+	policy, err := h.policy(op)
+	if err != nil || !op.openToLatePatch(pod) || !slices.ContainsFunc(op.drainSpec().RemoveLabels, func(key v1alpha1.LabelKey) bool {
+		return metav1.HasLabel(pod.ObjectMeta, string(key))
+	}) {
+		return false
+	}
+	return slices.ContainsFunc(policy.Leaving([]*corev1.Pod{pod}, op.Now), func(v drain.Verdict) bool {
+		return v.Action == drain.Evict && (v.Surge || op.Cause.Phase == v1alpha1.PhaseRemovingLabels)
+	})
+}
+
+// restorePodForGood writes even if there is nothing to restore. A patch that was given up
+// for lost could land after the rollback, but not on a later version of the pod.
+func (h *handlers) restorePodForGood(ctx context.Context, op *Operation, pod *corev1.Pod) error {
+	if _, noted := drain.RemovedFrom(pod); !noted {
+		err := h.editPod(ctx, pod, func(changed *corev1.Pod) bool {
+			drain.RemoveNothing(changed, op.UID)
+			pod = changed
+			return true
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return h.restorePod(ctx, op, pod)
+}
