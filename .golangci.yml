@@ -73,12 +73,31 @@ linters:
           allow: [github.com/nodeops-dev/nodeops/api]
           deny:
             - {pkg: github.com/nodeops-dev/nodeops, desc: clients import the API types without the rest}
-        below-controllers:
-          files: ["${base-path}/phases/**", "${base-path}/drivers/**", "${base-path}/metrics/**", "!$test"]
+        phases:
+          files: ["${base-path}/phases/**", "!$test"]
+          deny:
+            - {pkg: github.com/nodeops-dev/nodeops/controllers, desc: "controllers import the phases, not the reverse"}
+            - {pkg: github.com/nodeops-dev/nodeops/metrics, desc: "only a controller counts, once it has saved"}
+        below-phases:
+          files:
+            - "${base-path}/drivers/**"
+            - "${base-path}/internal/**"
+            - "${base-path}/metrics/**"
+            - "!$test"
+            # These read the tables, or run the whole controller.
+            - "!**/internal/generate/**"
+            - "!**/internal/simulation/**"
+            - "!**/internal/surface/**"
           deny:
             - {pkg: github.com/nodeops-dev/nodeops/controllers, desc: "controllers import this package, not the reverse"}
+            - {pkg: github.com/nodeops-dev/nodeops/phases, desc: "this package lies below the phases"}
+        drivers:
+          files: ["${base-path}/drivers/**", "!$test"]
+          deny:
+            - {pkg: github.com/nodeops-dev/nodeops/fsm, desc: a driver knows nothing of the engine}
+            - {pkg: github.com/nodeops-dev/nodeops/metrics, desc: "only a controller counts, once it has saved"}
         driver-choice:
-          files: ["${base-path}/phases/**", "${base-path}/controllers/**", "${base-path}/metrics/**", "!$test"]
+          files: ["${base-path}/controllers/**", "${base-path}/internal/**", "${base-path}/metrics/**", "${base-path}/phases/**", "!$test"]
           deny:
             - {pkg: github.com/nodeops-dev/nodeops/drivers/machine/, desc: only cmd picks a machine provider}
             - {pkg: github.com/nodeops-dev/nodeops/drivers/database/, desc: only cmd picks a database driver}
@@ -88,10 +107,24 @@ linters:
             - "${base-path}/cmd/**"
             - "${base-path}/controllers/**"
             - "${base-path}/drivers/**"
+            - "${base-path}/internal/**"
             - "${base-path}/metrics/**"
             - "${base-path}/phases/**"
             - "!$test"
-            - "!**/*test/*.go"
+            - "!**/internal/contract/**"
+            - "!**/internal/drivertest/**"
+            - "!**/internal/machinemodel/**"
+            - "!**/internal/mysqld/**"
+            - "!**/internal/programs/**"
+            - "!**/internal/sandbox/**"
+            - "!**/internal/sandboxdb/**"
+            - "!**/internal/simulation/**"
           deny:
-            - {pkg: github.com/nodeops-dev/nodeops/internal/sandbox, desc: test support stays out of the product}
+            - {pkg: github.com/nodeops-dev/nodeops/internal/machinemodel, desc: test support stays out of the product}
+            - {pkg: github.com/nodeops-dev/nodeops/internal/mysqld, desc: test support stays out of the product}
+            - {pkg: github.com/nodeops-dev/nodeops/internal/process, desc: test support stays out of the product}
             - {pkg: github.com/nodeops-dev/nodeops/internal/programs, desc: test support stays out of the product}
+            - {pkg: github.com/nodeops-dev/nodeops/internal/sandbox, desc: test support stays out of the product}
+            - {pkg: github.com/nodeops-dev/nodeops/internal/scyllamodel, desc: test support stays out of the product}
+            - {pkg: github.com/nodeops-dev/nodeops/internal/simulation, desc: test support stays out of the product}
+            - {pkg: github.com/nodeops-dev/nodeops/internal/slackmodel, desc: test support stays out of the product}
