@@ -6,6 +6,6 @@ demo: ## Show every type of operation, and a request, on a real control plane
 	@exec bin/demo
 
 .PHONY: sandbox
-sandbox: ## Start the demo's cluster and the controller, and keep them up to play with
+sandbox: ## Start the demo's cluster and the controller, and keep them up (WITH='mysql prometheus')
 	@go build -o bin/demo ./test/demo
-	@exec bin/demo -sandbox
+	@exec bin/demo -sandbox $(addprefix -,$(WITH))

@@ -70,6 +70,7 @@ type Cluster struct {
 	authority *authority
 	etcdURL   string
 	apiPort   int
+	logs      logServer
 
 	mu    sync.Mutex
 	parts map[string]*process.Process
@@ -89,7 +90,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if options.Scheme == nil {
 		options.Scheme = scheme.Scheme
 	}
-	c := &Cluster{Dir: dir, owner: owner, options: options, bin: bin, parts: map[string]*process.Process{}}
+	c := &Cluster{Dir: dir, owner: owner, options: options, bin: bin, logs: startLogServer(), parts: map[string]*process.Process{}}
 
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
@@ -154,6 +155,7 @@ func (c *Cluster) Stop() {
 	for _, part := range []string{Scheduler, ControllerManager, APIServer, Etcd} {
 		c.kill(part)
 	}
+	c.logs.Close()
 	if err := os.RemoveAll(c.Dir); err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox:", err)
 	}

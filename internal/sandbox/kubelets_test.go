@@ -237,3 +237,15 @@ func TestRuntimeEndsBeforeItsPodGoesOrANamesakeStarts(t *testing.T) {
 	mayEnd <- struct{}{}
 	must(t, cluster.AwaitGone(ctx, second))
 }
+
+func TestLogsComeFromTheSandboxAndNotFromThisMachinesKubelet(t *testing.T) {
+	t.Parallel()
+	addNode(t, "logs")
+	pod := sandbox.Pod("logs", "quiet", "logs")
+	createReady(t, pod)
+	output, err := cluster.Kubectl(t.Context(), "", "logs", "--namespace", pod.Namespace, pod.Name)
+	must(t, err)
+	if strings.TrimSpace(output) != sandbox.NoLog {
+		t.Errorf("kubectl logs prints %q", output)
+	}
+}

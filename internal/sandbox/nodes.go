@@ -65,6 +65,7 @@ func (c *Cluster) AddNode(ctx context.Context, name string, options ...NodeOptio
 			NodeInfo:    corev1.NodeSystemInfo{KubeletVersion: KubeletVersion, BootID: string(uuid.NewUUID()), OperatingSystem: "linux"},
 		},
 	}
+	node.Status.DaemonEndpoints.KubeletEndpoint.Port = c.logs.port()
 	NodeAddress("127.0.0.1")(node)
 	for _, option := range options {
 		option(node)

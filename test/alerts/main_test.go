@@ -13,10 +13,7 @@ import (
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
-var (
-	cluster   *rig.Rig
-	rulesPath = rig.Path("config", "alerts", "rules.yaml")
-)
+var cluster *rig.Rig
 
 func TestMain(m *testing.M) {
 	rig.Main(m, sandbox.Options{}, func(ctx context.Context, r *rig.Rig) error {

@@ -5,26 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/nodeops-dev/nodeops/internal/process"
 	"github.com/nodeops-dev/nodeops/internal/programs"
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
-
-const configTemplate = `
-global: {scrape_interval: 1s, evaluation_interval: 500ms}
-rule_files: [%q]
-scrape_configs:
-- job_name: nodeops
-  static_configs: [{targets: [%s]}]
-`
 
 // prometheus is the real server, with the shipped rules.
 type prometheus struct {
@@ -34,31 +22,12 @@ type prometheus struct {
 
 func startPrometheus(t *testing.T, replicas ...*rig.Controller) *prometheus {
 	t.Helper()
-	binary, dir := programs.Prometheus.Require(t, "prometheus"), t.TempDir()
-	var targets []string
-	for _, replica := range replicas {
-		targets = append(targets, fmt.Sprintf("%q", replica.MetricsAddress))
-	}
-	config := filepath.Join(dir, "prometheus.yaml")
-	must(t, os.WriteFile(config, fmt.Appendf(nil, configTemplate, rulesPath, strings.Join(targets, ", ")), 0o600))
-	port, err := process.FreePort()
-	must(t, err)
-	address := fmt.Sprintf("127.0.0.1:%d", port)
-	server, err := process.Start(exec.Command(binary,
-		"--config.file", config, "--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", address,
-		"--scrape.discovery-reload-interval", "100ms",
-	), filepath.Join(dir, "log"))
+	programs.Prometheus.Require(t, "prometheus")
+	started := time.Now()
+	server, err := rig.StartPrometheus(t.Context(), t.TempDir(), replicas...)
 	must(t, err)
 	t.Cleanup(server.Kill)
-
-	p := &prometheus{url: "http://" + address, started: time.Now()}
-	ctx, cancel := context.WithTimeout(t.Context(), sandbox.Patience)
-	defer cancel()
-	must(t, server.Await(ctx, func(ctx context.Context) error {
-		_, err := rig.Get(ctx, p.url+"/-/ready")
-		return err
-	}))
-	return p
+	return &prometheus{url: server.URL, started: started}
 }
 
 func must(t *testing.T, err error) {

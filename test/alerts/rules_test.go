@@ -14,7 +14,7 @@ const ruleTestsPath = "testdata/rules_test.yaml"
 
 func TestPromtoolPassesTheRules(t *testing.T) {
 	promtool := programs.Prometheus.Require(t, "promtool")
-	for _, args := range [][]string{{"check", "rules", "--lint-fatal", rulesPath}, {"test", "rules", ruleTestsPath}} {
+	for _, args := range [][]string{{"check", "rules", "--lint-fatal", rig.RulesPath}, {"test", "rules", ruleTestsPath}} {
 		if output, err := exec.CommandContext(t.Context(), promtool, args...).CombinedOutput(); err != nil {
 			t.Errorf("promtool %v: %v\n%s", args, err, output)
 		}
@@ -39,7 +39,7 @@ func TestEveryAlertHasRuleTestsThatFireAndThatDoNot(t *testing.T) {
 	}
 	rules := load[struct {
 		Groups []struct{ Rules []struct{ Alert string } }
-	}](t, rulesPath)
+	}](t, rig.RulesPath)
 	for _, group := range rules.Groups {
 		for _, rule := range group.Rules {
 			if !fires[rule.Alert] || !rests[rule.Alert] {
@@ -51,7 +51,7 @@ func TestEveryAlertHasRuleTestsThatFireAndThatDoNot(t *testing.T) {
 
 func TestPrometheusRuleHoldsTheSameRules(t *testing.T) {
 	resource := load[map[string]any](t, rig.Path("config", "alerts", "prometheusrule.yaml"))
-	if diff := cmp.Diff(load[any](t, rulesPath), resource["spec"]); diff != "" {
+	if diff := cmp.Diff(load[any](t, rig.RulesPath), resource["spec"]); diff != "" {
 		t.Errorf("run make generate:\n%s", diff)
 	}
 }

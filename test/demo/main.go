@@ -5,15 +5,24 @@ import (
 	"flag"
 
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/internal/sandboxdb"
 	"github.com/nodeops-dev/nodeops/test/internal/stage"
 )
 
 func main() {
 	stay := flag.Bool("sandbox", false, "Show nothing, and stay up until Ctrl-C.")
-	stage.Main(sandbox.Options{}, func(s *stage.Stage) {
+	withMySQL := flag.Bool("mysql", false, "Add a MySQL database to the sandbox that stays up.")
+	withPrometheus := flag.Bool("prometheus", false, "Add Prometheus, with the shipped alerts, to the sandbox that stays up.")
+	flag.Parse()
+
+	var options sandbox.Options
+	if *withMySQL {
+		options.Controllers = sandboxdb.Controllers
+	}
+	stage.Main(options, func(s *stage.Stage) {
 		w := setUp(s)
 		if *stay {
-			w.invite()
+			w.stayUp(*withMySQL, *withPrometheus)
 			return
 		}
 		w.drainAndReturn()

@@ -5,65 +5,136 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/mysqld"
+	"github.com/nodeops-dev/nodeops/internal/plugin/shell"
 	"github.com/nodeops-dev/nodeops/internal/programs"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/internal/sandboxdb"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
-var examples = map[string]string{
-	"drain":          operation("drain", "{type: Drain, node: "+firstNode+"}"),
-	"return":         operation("return", "{type: Join, node: "+firstNode+"}"),
-	"upgrade":        operation("upgrade", "{type: Upgrade, node: next-a1, upgrade: {template: kubelet-upgrade, version: "+newVersion+"}}"),
-	"bad-upgrade":    operation("bad-upgrade", "{type: Upgrade, node: next-c1, upgrade: {template: fail}}"),
-	"grow":           operation("grow", "{type: Join, pool: next}"),
-	"cycle":          operation("cycle", "{type: Cycle, node: next-b1}"),
-	"decommission":   operation("decommission", "{type: Decommission, node: old-c2}"),
-	"empty-old-pool": emptyOldPool,
+const invitation = `
+The sandbox is up: nine nodes in the pools old and next, workloads in the namespace shop, and a
+machine provider. In another terminal, this gives you kubectl and the plugin:
+
+  source %s
+
+Then follow docs/tutorial.md, or try:
+
+  kubectl nodeops drain old-a1                        # the cart's budget holds it up
+  kubectl -n shop scale deployment cart --replicas=3  # lets it finish
+  kubectl nodeops return old-a1
+  kubectl nodeops cycle next-b1
+
+  curl -s $NODEOPS_METRICS | grep ^nodeops_
+  tail -f $NODEOPS_LOG
+%s
+Ctrl-C ends it all, and removes its files.`
+
+// playground is the sandbox that stays up.
+type playground struct {
+	*world
+	// exports and notes are lines for the user's shell, and for the invitation.
+	exports, notes []string
 }
 
-const invitation = `
-The sandbox is up, with nine nodes, the workloads in the namespace shop, and a machine provider.
-In another terminal:
+func (w *world) stayUp(withMySQL, withPrometheus bool) {
+	p := &playground{world: w}
+	p.Do(p.installStandIns)
+	if withMySQL {
+		p.Aside("Starting three real MySQL %s servers, one for each pod.", mysqld.Version84)
+		p.Do(p.addMySQL)
+	}
+	if withPrometheus {
+		p.Aside("Starting Prometheus, with the shipped alerts.")
+		p.Do(p.addPrometheus)
+	}
+	p.Aside("Building the plugin.")
+	p.Do(p.invite)
+	p.Stay()
+}
 
-  export KUBECONFIG=%[1]s
-  export PATH="$PATH:%[2]s"    # if you have no kubectl
-  cd %[3]s
-
-Things to try:
-
-  kubectl apply -f drain.yaml                         # the cart's budget holds it up
-  kubectl get nodeoperations -o wide
-  kubectl -n shop scale deployment cart --replicas=3  # lets it finish
-  kubectl apply -f return.yaml
-
-  kubectl apply -f upgrade.yaml                       # or grow, cycle, decommission
-  kubectl apply -f bad-upgrade.yaml                   # fails, and leaves a hold
-  kubectl apply -f empty-old-pool.yaml
-  kubectl get nodeoperationrequests --watch
-  kubectl explain nodeoperation.spec
-
-  curl -s http://%[4]s/metrics | grep ^nodeops_
-  tail -f %[5]s
-
-Ctrl-C ends it all, and removes these files.`
-
-// invite prints what there is to try, and waits for Ctrl-C.
-func (w *world) invite() {
-	w.Do(func(ctx context.Context) error {
-		bin, err := programs.Kubernetes.Dir(ctx)
-		if err != nil {
+// installStandIns gives each shipped template a namesake, since no container runs here.
+func (p *playground) installStandIns(ctx context.Context) error {
+	files, err := os.ReadDir(rig.Path("config", "templates"))
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		if err := p.upgrades.Install(ctx, strings.TrimSuffix(file.Name(), ".yaml"), p.upgradeAndReport, sandbox.StartDelay(time.Second)); err != nil {
 			return err
 		}
-		dir := filepath.Join(w.Rig.Dir, "examples")
-		if err := os.Mkdir(dir, 0o700); err != nil {
-			return err
-		}
-		for name, manifest := range examples {
-			if err := os.WriteFile(filepath.Join(dir, name+".yaml"), []byte(manifest), 0o600); err != nil {
-				return err
-			}
-		}
-		w.Print(fmt.Sprintf(invitation, w.Rig.Kubeconfig, bin, dir, w.controller.MetricsAddress, w.controller.LogPath))
-		return nil
-	})
-	w.Stay()
+	}
+	return nil
+}
+
+// upgradeAndReport also plays the reboot reporter, which takes its label away after a reboot.
+func (p *playground) upgradeAndReport(ctx context.Context, run rig.Run) error {
+	if err := p.upgrades.Upgrade(ctx, run); err != nil || !run.Reboot {
+		return err
+	}
+	unlabel := fmt.Appendf(nil, `{"metadata": {"labels": {%q: null}}}`, v1alpha1.RebootRequiredLabel)
+	return p.Rig.Client.Patch(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: run.Node}}, client.RawPatch(types.MergePatchType, unlabel))
+}
+
+func (p *playground) addMySQL(ctx context.Context) error {
+	host, err := mysqld.NewHost(ctx)
+	if err != nil {
+		return err
+	}
+	p.Cleanup(host.Close)
+	pods := []sandbox.PodOption{sandboxdb.Apart, sandbox.OnNodes(map[string]string{"pool": "next"})}
+	db, err := sandboxdb.InstallMySQL(ctx, p.Rig.Cluster, host, sandboxdb.Options{Namespace: "orders", Controller: rig.User, Pods: pods})
+	if err != nil {
+		return err
+	}
+	p.Cleanup(func() { _ = db.Remove(context.Background()) }) // The sandbox stops whatever this leaves.
+	p.notes = append(p.notes, "  kubectl -n orders get databaseclusters              # MySQL, on the pool next\n")
+	return nil
+}
+
+func (p *playground) addPrometheus(ctx context.Context) error {
+	server, err := rig.StartPrometheus(ctx, p.Rig.Dir, p.controller)
+	if err != nil {
+		return err
+	}
+	p.Cleanup(server.Kill)
+	p.export("PROMETHEUS", server.URL)
+	p.notes = append(p.notes, "  curl -s $PROMETHEUS/api/v1/alerts\n")
+	return nil
+}
+
+func (p *playground) export(name, value string) {
+	p.exports = append(p.exports, "export "+name+"="+shell.Quote(value)+"\n")
+}
+
+func (p *playground) invite(ctx context.Context) error {
+	kubernetes, err := programs.Kubernetes.Dir(ctx)
+	if err != nil {
+		return err
+	}
+	plugin, err := rig.Build("kubectl-nodeops")
+	if err != nil {
+		return err
+	}
+	p.export("KUBECONFIG", p.Rig.Kubeconfig)
+	p.export("NODEOPS_METRICS", "http://"+p.controller.MetricsAddress+"/metrics")
+	p.export("NODEOPS_LOG", p.controller.LogPath)
+	path := fmt.Sprintf("export PATH=%s:\"$PATH\":%s\n", shell.Quote(filepath.Dir(plugin)), shell.Quote(kubernetes))
+
+	file := filepath.Join(p.Rig.Dir, "env.sh")
+	if err := os.WriteFile(file, []byte(strings.Join(p.exports, "")+path), 0o600); err != nil {
+		return err
+	}
+	p.Print(fmt.Sprintf(invitation, shell.Quote(file), strings.Join(p.notes, "")))
+	return nil
 }

@@ -28,6 +28,7 @@ const (
 type world struct {
 	*stage.Stage
 	machines   *rig.Machines
+	upgrades   *rig.Upgrades
 	controller *rig.Controller
 }
 
@@ -44,12 +45,11 @@ func setUp(s *stage.Stage) *world {
 	return w
 }
 
-func (w *world) installUpgrade(ctx context.Context) error {
-	upgrades, err := w.Rig.InstallUpgrades(ctx)
-	if err != nil {
+func (w *world) installUpgrade(ctx context.Context) (err error) {
+	if w.upgrades, err = w.Rig.InstallUpgrades(ctx); err != nil {
 		return err
 	}
-	return upgrades.Install(ctx, "kubelet-upgrade", upgrades.Upgrade, sandbox.StartDelay(time.Second))
+	return w.upgrades.Install(ctx, "kubelet-upgrade", w.upgrades.Upgrade, sandbox.StartDelay(time.Second))
 }
 
 // addCart runs while there is only one node, so that its pods are on that one.

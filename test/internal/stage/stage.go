@@ -43,16 +43,18 @@ type Stage struct {
 	acts   int
 }
 
+var (
+	terminal = term.IsTerminal(int(os.Stdout.Fd()))
+	beat     = flag.Duration("beat", 800*time.Millisecond, "Time to read each step, if the output is a terminal.")
+)
+
 // Main parses the flags, starts a sandbox, plays the script, ends every process, and exits.
 func Main(options sandbox.Options, script func(*Stage)) {
-	terminal := term.IsTerminal(int(os.Stdout.Fd()))
+	flag.Parse()
 	s := &Stage{colour: terminal && os.Getenv("NO_COLOR") == ""}
 	if terminal {
-		s.beat = 800 * time.Millisecond
+		s.beat = *beat
 	}
-	flag.DurationVar(&s.beat, "beat", s.beat, "Time to read each step. There is none unless the output is a terminal.")
-	flag.Parse()
-
 	switch err := s.play(options, script); {
 	case errors.Is(err, context.Canceled):
 		fmt.Fprintln(os.Stderr, "\nInterrupted. The sandbox is gone.")
