@@ -24,6 +24,7 @@ func BindNode(op *Operation, node Node, databases []*v1alpha1.DatabaseCluster) {
 				here = append(here, line.Name)
 			}
 		}
+		op.Primary = op.Primary || slices.Contains(here, dbc.Status.Primary)
 		// Whether the members of a node that is not Ready still run is for HandingOver to find out.
 		if node.Ready {
 			op.Obstacle = cmp.Or(op.Obstacle, heldPeer(dbc, here...), unreadyPeer(dbc, here...))

@@ -14,7 +14,7 @@ import (
 )
 
 // fleet is one request over nodes whose names say what they are: the group, a
-// dash, and any of "blocked", "budget" and "held".
+// dash, and any of "blocked", "budget", "held", "primary" and "replica".
 func fleet(request admission.Request, active, waiting []string) admission.Snapshot {
 	s := admission.Snapshot{
 		Nodes: map[string]admission.Node{}, Requests: map[string]*admission.Request{"r": &request}, Allowances: map[string]int{"budget": 1},
@@ -29,6 +29,9 @@ func fleet(request admission.Request, active, waiting []string) admission.Snapsh
 		}
 		s.Nodes[name] = node
 		op := &admission.Operation{Name: name, Type: api.Upgrade, Node: name, Locks: []string{admission.NodeLock(name)}, Request: "r", Group: name[:1]}
+		if strings.Contains(name, "primary") || strings.Contains(name, "replica") {
+			admission.BindNode(op, node, databaseOn(name))
+		}
 		if slices.Contains(active, name) {
 			s.Active = append(s.Active, op)
 		} else {
@@ -36,6 +39,18 @@ func fleet(request admission.Request, active, waiting []string) admission.Snapsh
 		}
 	}
 	return s
+}
+
+// databaseOn has a member on the node, which is the primary if the node's name says so.
+func databaseOn(node string) []*api.DatabaseCluster {
+	dbc := &api.DatabaseCluster{}
+	dbc.Name, dbc.Status.Primary = "db", "db-0"
+	member := api.MemberStatus{Name: "db-1", Node: node, Ready: true}
+	if strings.Contains(node, "primary") {
+		member.Name = dbc.Status.Primary
+	}
+	dbc.Status.Racks = []api.RackStatus{{Pods: []api.MemberStatus{member}}}
+	return []*api.DatabaseCluster{dbc}
 }
 
 func many(n int, name string) (names []string) {
@@ -65,6 +80,21 @@ func TestOrder(t *testing.T) {
 		"a blocked node does not wait for a held one": {
 			onePerGroup, []string{"a-1"}, []string{"a-held", "b-blocked"}, []string{"b-blocked"},
 		},
+		"a replica's node before the primary's, even if it is blocked": {
+			admission.Request{Concurrency: 9}, nil, []string{"a-primary", "a-replica-blocked"}, []string{"a-replica-blocked"},
+		},
+		"the primary's node after any other": {
+			admission.Request{Concurrency: 9}, nil, []string{"a-primary", "a-blocked", "a-1"}, []string{"a-1", "a-blocked", "a-primary"},
+		},
+		"of the primaries' nodes, a blocked one last": {
+			admission.Request{Concurrency: 1}, nil, []string{"a-primary-blocked", "a-primary"}, []string{"a-primary"},
+		},
+		"the primary's node waits while a replica's does": {
+			onePerGroup, []string{"a-1"}, []string{"a-replica", "b-primary"}, nil,
+		},
+		"the primary's node does not wait for a held replica's, or for one with no member": {
+			onePerGroup, []string{"a-1"}, []string{"a-2", "a-replica-held", "b-primary"}, []string{"b-primary"},
+		},
 		"slots are refilled one by one when all are blocked": {
 			onePerGroup, []string{"a-blocked1"}, []string{"a-blocked2", "b-blocked"}, []string{"b-blocked"},
 		},
@@ -78,6 +108,15 @@ func TestOrder(t *testing.T) {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+func TestPrimaryGoesFirstIfNothingElseCould(t *testing.T) {
+	t.Parallel()
+	s := fleet(admission.Request{Concurrency: 1}, nil, []string{"a-replica", "a-primary"})
+	s.Waiting[0].Obstacle = admission.Waitf(api.ReasonMemberNotReady, "the primary's pod is not Ready")
+	if started := admission.Decide(s).Start; len(started) != 1 || started[0].Name != "a-primary" {
+		t.Errorf("%v start, want the primary's node", started)
 	}
 }
 

@@ -28,7 +28,7 @@ func (r *round) admitQueue(name string, waiting []*Operation) {
 	}
 	left := len(waiting)
 	for !q.gate().Holds() {
-		op, rank := q.best()
+		op, rank := q.next()
 		if op == nil || (rank == last && q.expectsBetter()) {
 			break
 		}
@@ -45,11 +45,38 @@ func (r *round) admitQueue(name string, waiting []*Operation) {
 	}
 }
 
-// best returns the first of the best rank among those that may start, or nil.
-func (q *queue) best() (best *Operation, bestRank rank) {
+// next leaves the nodes of primaries until no other may start. A primary that is
+// handed to a node still in the queue must move again, and each move pauses writes.
+func (q *queue) next() (*Operation, rank) {
+	if op, rank := q.best(func(op *Operation) bool { return !op.Primary }); op != nil {
+		return op, rank
+	}
+	awaited := q.awaitedLocks()
+	return q.best(func(op *Operation) bool {
+		return op.Primary && !slices.ContainsFunc(op.Locks, func(lock string) bool { return awaited[lock] })
+	})
+}
+
+// awaitedLocks are those of the deferred nodes that run no primary. There are none
+// while the request runs nothing, since the primary's node may be what they wait for.
+func (q *queue) awaitedLocks() map[string]bool {
+	if q.count() == 0 {
+		return nil
+	}
+	awaited := map[string]bool{}
+	for _, op := range q.deferred {
+		for _, lock := range op.Locks {
+			awaited[lock] = awaited[lock] || !op.Primary
+		}
+	}
+	return awaited
+}
+
+// best returns the first of the best rank among the eligible that may start, or nil.
+func (q *queue) best(eligible func(*Operation) bool) (best *Operation, bestRank rank) {
 	var seen [len(lookahead)]int
 	for _, op := range q.waiting {
-		if q.settled[op] || q.refuses(op) {
+		if q.settled[op] || !eligible(op) || q.refuses(op) {
 			continue
 		}
 		rank := q.rank(op)

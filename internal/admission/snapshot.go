@@ -71,6 +71,8 @@ type Operation struct {
 	Request string `json:"request,omitempty"`
 	Group   string `json:"group,omitempty"`
 	Retry   bool   `json:"-"`
+	// Primary is set if its node runs a database's primary.
+	Primary bool `json:"-"`
 	// Obstacle is anything else that keeps it from starting.
 	Obstacle Wait `json:"-"`
 }
