@@ -4265,6 +4265,47 @@ spec:
                 description: finishedAt is when it ended.
                 format: date-time
                 type: string
+              handOvers:
+                description: handOvers are the latest switchovers that were finished,
+                  oldest first.
+                items:
+                  description: HandOver is a switchover that was finished.
+                  properties:
+                    database:
+                      description: database is the DatabaseCluster's name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    finishedAt:
+                      description: finishedAt is when the other members were pointed
+                        at the new primary.
+                      format: date-time
+                      type: string
+                    from:
+                      description: from is the old primary.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    namespace:
+                      description: namespace is the DatabaseCluster's.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    to:
+                      description: to is the new one.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                  required:
+                  - database
+                  - finishedAt
+                  - from
+                  - namespace
+                  - to
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               history:
                 description: history lists the phases that were entered, in order.
                 items:

@@ -3,9 +3,11 @@ package controllers
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -32,10 +34,22 @@ func (e environment) announcePhase(ctx context.Context, object client.Object, wa
 	}
 }
 
+// announceHandOvers does not go by the list's length, which stays the same once it is full.
+func (e environment) announceHandOvers(ctx context.Context, op *v1alpha1.NodeOperation, known []v1alpha1.HandOver) {
+	for _, handOver := range op.Status.HandOvers {
+		if slices.ContainsFunc(known, func(other v1alpha1.HandOver) bool { return equality.Semantic.DeepEqual(other, handOver) }) {
+			continue
+		}
+		ctrl.LoggerFrom(ctx).Info("handed over", "message", handOver.String())
+		e.events.Eventf(op, nil, corev1.EventTypeNormal, "PrimaryMoved", "HandOver", "%s", handOver)
+	}
+}
+
 // announce tells of a change that has been saved.
 func (r *operationReconciler) announce(ctx context.Context, step move) {
 	op := step.to
 	was, is := &step.from.Status, &op.Status
+	r.announceHandOvers(ctx, op, was.HandOvers)
 	r.announcePhase(ctx, op, &was.PhaseStatus, &is.PhaseStatus)
 	if is.CancelIgnored && !was.CancelIgnored {
 		r.events.Eventf(op, nil, corev1.EventTypeWarning, "CancelIgnored", "Cancel", "the operation has passed its point of no return, and goes on to its end")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
@@ -119,8 +120,17 @@ func advanceSwitchover(ctx context.Context, op *Operation, s *switchover) error 
 	if err := cmp.Or(s.label(ctx, s.from, s.to), s.Repoint(ctx, s.to.Member)); err != nil {
 		return err
 	}
-	op.Switchover = nil
+	op.finishSwitchover()
 	return nil
+}
+
+// finishSwitchover trades the record of the steps for one of the result, so that one save does both.
+func (op *Operation) finishSwitchover() {
+	s := op.Switchover
+	op.HandOvers = append(op.HandOvers, v1alpha1.HandOver{
+		Namespace: s.Namespace, Database: s.Database, From: s.From, To: s.To, FinishedAt: metav1.NewTime(op.Now).Rfc3339Copy(),
+	})
+	op.HandOvers, op.Switchover = op.HandOvers[max(0, len(op.HandOvers)-v1alpha1.MaxHandOvers):], nil
 }
 
 // promote moves the label only afterwards: all that a pod's change wakes would

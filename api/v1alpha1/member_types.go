@@ -1,6 +1,9 @@
 package v1alpha1
 
 import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -61,6 +64,12 @@ type DatabaseRecord struct {
 	// switchover is the hand-over of a primary that is under way.
 	// +optional
 	Switchover *Switchover `json:"switchover,omitempty"`
+
+	// handOvers are the latest switchovers that were finished, oldest first.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	HandOvers []HandOver `json:"handOvers,omitempty"`
 
 	// wantedLock is a database's lock that the operation found it needs after it had started.
 	// For the controller's own use.
@@ -160,6 +169,24 @@ type Switchover struct {
 	// step is saved before it is taken. From Promoting on, the switchover is
 	// finished whatever else happens.
 	Step SwitchoverStep `json:"step"`
+}
+
+// HandOver is a switchover that was finished.
+type HandOver struct {
+	// namespace is the DatabaseCluster's.
+	Namespace NamespaceName `json:"namespace"`
+	// database is the DatabaseCluster's name.
+	Database ObjectName `json:"database"`
+	// from is the old primary.
+	From ObjectName `json:"from"`
+	// to is the new one.
+	To ObjectName `json:"to"`
+	// finishedAt is when the other members were pointed at the new primary.
+	FinishedAt metav1.Time `json:"finishedAt"`
+}
+
+func (h HandOver) String() string {
+	return fmt.Sprintf("the primary of %s/%s moved from %s to %s", h.Namespace, h.Database, h.From, h.To)
 }
 
 // SwitchoverStep is how far a switchover has come.

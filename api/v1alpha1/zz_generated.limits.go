@@ -32,6 +32,8 @@ const (
 	MaxLeftovers = 32
 	// MaxHistory is how many phases a status lists.
 	MaxHistory = 64
+	// MaxHandOvers is how many finished switchovers a status lists.
+	MaxHandOvers = 32
 	// MaxDrainNotes is how many pods, workloads or namespaces a drain notes.
 	MaxDrainNotes = 1024
 	// MaxNewestNodes is how many of the newest nodes a launch notes.

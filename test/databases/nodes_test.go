@@ -2,6 +2,9 @@ package databases_test
 
 import (
 	"fmt"
+	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,12 +51,13 @@ func TestNodesOfOneDatabaseGoOneAtATime(t *testing.T) {
 	f.succeeds(next)
 }
 
-func TestRequestMovesEveryPrimaryFirst(t *testing.T) {
+func TestRollOfNodesMovesThePrimaryOnce(t *testing.T) {
 	f, _ := orchestrated(t) // Its model objects if a primary is stopped.
 	for _, suffix := range []string{"e", "f"} {
 		f.Node(suffix)
 	}
-	request := f.Request("{nodes: [%s, %s, %s], concurrency: 3, template: {type: Drain}}", f.nodeOf("db-0"), f.nodeOf("db-1"), f.nodeOf("db-2"))
+	primaryNode := f.nodeOf("db-0")
+	request := f.Request("{nodes: [%s, %s, %s], concurrency: 3, template: {type: Drain}}", primaryNode, f.nodeOf("db-1"), f.nodeOf("db-2"))
 	sandbox.Eventually(t, func() error {
 		var pods corev1.PodList
 		f.Must(f.Client.List(t.Context(), &pods, client.InNamespace(f.Name), client.MatchingLabels{sandbox.AppLabel: "db"}))
@@ -68,7 +72,32 @@ func TestRequestMovesEveryPrimaryFirst(t *testing.T) {
 		}
 		return f.Is(request, v1alpha1.PhaseSucceeded, "")()
 	})
-	f.await(f.rack, "3/3")
+	f.await(f.rack, "3/3", "primary=db-1")
+
+	var handOvers []string
+	for _, op := range f.Children(request) {
+		for _, handOver := range op.Status.HandOvers {
+			handOvers = append(handOvers, fmt.Sprintf("%s: %s", op.Spec.Node, handOver))
+		}
+	}
+	moved := fmt.Sprintf("the primary of %s/db moved from db-0 to db-1", f.Name)
+	f.want("the hand-overs", handOvers, fmt.Sprintf("[%s: %s]", primaryNode, moved))
+	f.wantAnnouncedOnce(moved)
+}
+
+func (f *fixture) wantAnnouncedOnce(news string) {
+	f.T.Helper()
+	sandbox.Eventually(f.T, func() error {
+		var events corev1.EventList
+		f.Must(f.Client.List(f.T.Context(), &events, client.MatchingFields{"reason": "PrimaryMoved"}))
+		told := slices.DeleteFunc(events.Items, func(event corev1.Event) bool { return event.Message != news })
+		logged, err := os.ReadFile(controller.LogPath)
+		f.Must(err)
+		if lines := strings.Count(string(logged), news); len(told) != 1 || lines != 1 {
+			return fmt.Errorf("%d Events and %d lines of the log say %q, want one of each", len(told), lines, news)
+		}
+		return nil
+	})
 }
 
 func TestNodeUpgradeWaitsForTheMemberThatCanOnlyComeBack(t *testing.T) {

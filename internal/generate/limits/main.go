@@ -52,6 +52,7 @@ var limits = []struct {
 	{"MaxHolderLength", "the length at which the name of what holds a blocker is cut", []string{operation + "status.blockers[].by[]"}},
 	{"MaxLeftovers", "how many leftovers a status lists", []string{operation + "status.leftovers"}},
 	{"MaxHistory", "how many phases a status lists", []string{operation + "status.history"}},
+	{"MaxHandOvers", "how many finished switchovers a status lists", []string{operation + "status.handOvers"}},
 	{"MaxDrainNotes", "how many pods, workloads or namespaces a drain notes", []string{drain + "tolerating", drain + "displaced", drain + "surgingIn"}},
 	{"MaxNewestNodes", "how many of the newest nodes a launch notes", []string{operation + "status.machine.newestNodes"}},
 	{"MaxGroups", "how many groups a request's status lists", []string{request + "status.groups"}},

@@ -34,9 +34,10 @@ var databaseRemedies = remedies{
 	v1alpha1.ReasonPeerDown:             say("Find the member that is down with nodetool status, and bring it back or remove it."),
 	v1alpha1.ReasonNoPrimary: say("No member takes writes, or none could take over. nodeops does not fail over. After a switchover, read the runbook before you unfence anything.",
 		describeDatabase),
-	v1alpha1.ReasonSeveralPrimaries:   say("They may have diverged. Fence the wrong one at once with SET PERSIST super_read_only = ON, and compare their GTID sets.", describeDatabase),
-	v1alpha1.ReasonReplicationStopped: say("SHOW REPLICA STATUS has the error. Once it is mended, a join points the replica at the primary.", joinMember),
-	v1alpha1.ReasonReplicationLag:     say("Look for a long transaction or a lock in the replica's SHOW PROCESSLIST.", describeDatabase, extend),
+	v1alpha1.ReasonSeveralPrimaries: say("They may have diverged. Fence the wrong one at once with SET PERSIST super_read_only = ON, and compare their GTID sets.", describeDatabase),
+	v1alpha1.ReasonReplicationStopped: say("Expected for a few seconds around a switchover. If it lasts, SHOW REPLICA STATUS has the error. Once that is mended, a join points the replica at the primary.",
+		joinMember),
+	v1alpha1.ReasonReplicationLag: say("Look for a long transaction or a lock in the replica's SHOW PROCESSLIST.", describeDatabase, extend),
 	v1alpha1.ReasonErrantTransactions: say("The replica has transactions that the primary lacks, and is never promoted. Rebuild it, or see the runbook if they changed no data.",
 		describeDatabase),
 
