@@ -22,6 +22,8 @@ type memory[T client.Object] struct {
 
 	savedAt  time.Time
 	failures int
+	// panicked is set if the last pass ended in a panic.
+	panicked fault
 }
 
 // memories holds a memory for each name. The work queue gives a name to one worker at a time.

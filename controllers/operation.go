@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -61,7 +62,7 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 	if table == nil {
 		return ctrl.Result{}, reconcile.TerminalError(fmt.Errorf("this controller has no table for a %s of this target", op.Spec.Type))
 	}
-	var rejected rejection
+	standIn := m.panicked
 	for range maxSteps {
 		if op.Status.Phase.Finished() {
 			return r.conclude(ctx, m, op)
@@ -72,7 +73,7 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 				return ctrl.Result{}, err
 			}
 		}
-		moves, err := r.stepUntilSave(ctx, table, op, rejected)
+		moves, err := r.stepUntilSave(ctx, m, table, op, standIn)
 		if err != nil {
 			return ctrl.Result{}, err
 		}
@@ -81,14 +82,14 @@ func (r *operationReconciler) advance(ctx context.Context, m *operationMemory, o
 		if due, needed := saveDue(op, step, m.savedAt); needed && r.clock.Now().Before(due) {
 			wakeAt = fsm.Earliest(wakeAt, due)
 		} else if needed {
-			if err := r.save(ctx, m, moves); apierrors.IsInvalid(err) && rejected.err == nil {
+			if err := r.save(ctx, m, moves); apierrors.IsInvalid(err) && standIn.err == nil {
 				// The same notes would be refused for ever, in silence. Dropping them is as safe as a crash.
-				rejected = rejection{phase: step.from.Status.Phase, err: err}
+				standIn = fault{phase: step.from.Status.Phase, err: err}
 				continue
 			} else if err != nil {
 				return ctrl.Result{}, err
 			}
-			op, rejected = step.to, rejection{}
+			op, standIn = step.to, fault{}
 		}
 		if !step.Again {
 			return m.requeue(r.clock.Now(), wakeAt, step.Err != nil), nil
@@ -103,16 +104,22 @@ type move struct {
 	from, to *v1alpha1.NodeOperation
 }
 
-// rejection is the server's refusal of a status as invalid. It stands in for the next run of that phase's handler.
-type rejection struct {
+// fault stands in for the next run of a phase's handler, as its error, so that status
+// tells of it and the deadline applies. It is a panic, or a status that the server has refused.
+type fault struct {
 	phase v1alpha1.Phase
 	err   error
 }
 
+var errPanicked = errors.New("the handler has panicked, which is a bug; the controller's log has the stack")
+
 // stepUntilSave takes one step, and another for each harmless row that it enters.
-func (r *operationReconciler) stepUntilSave(ctx context.Context, table *phases.Table, op *v1alpha1.NodeOperation, rejected rejection) (moves []move, err error) {
+func (r *operationReconciler) stepUntilSave(ctx context.Context, m *operationMemory, table *phases.Table, op *v1alpha1.NodeOperation, standIn fault) (moves []move, err error) {
 	for {
-		step, err := r.step(ctx, table, op, rejected)
+		// Only a panic leaves this set. The manager recovers from it, logs it, and comes back.
+		m.panicked = fault{phase: op.Status.Phase, err: errPanicked}
+		step, err := r.step(ctx, table, op, standIn)
+		m.panicked = fault{}
 		if moves = append(moves, step); err != nil || !step.Harmless {
 			return moves, err
 		}
@@ -121,7 +128,7 @@ func (r *operationReconciler) stepUntilSave(ctx context.Context, table *phases.T
 }
 
 // step runs one handler, on a copy of the operation.
-func (r *operationReconciler) step(ctx context.Context, table *phases.Table, op *v1alpha1.NodeOperation, rejected rejection) (move, error) {
+func (r *operationReconciler) step(ctx context.Context, table *phases.Table, op *v1alpha1.NodeOperation, standIn fault) (move, error) {
 	frozen, err := r.frozen(ctx)
 	if err != nil {
 		return move{}, err
@@ -137,8 +144,8 @@ func (r *operationReconciler) step(ctx context.Context, table *phases.Table, op 
 	before := loadState(op, &op.Status.PhaseStatus)
 	before.Committed = op.Status.Committed
 	wishes := controlsOf(op, frozen)
-	if rejected.phase == op.Status.Phase {
-		wishes.Fault = rejected.err
+	if standIn.phase == op.Status.Phase {
+		wishes.Fault = standIn.err
 	}
 
 	step, err := runStep(ctx, table, r.clock, before, wishes, subject)
