@@ -33,10 +33,11 @@ type explanation struct {
 func (a *app) explainCommand() *cobra.Command {
 	var format output
 	cmd := &cobra.Command{
-		Use: "explain (OPERATION | REQUEST | NODE | nopol/POLICY)", Short: "Show what it waits for, and the command that would free it",
+		Use: "explain (OPERATION | REQUEST | NODE | nopol/POLICY | dbc/DATABASE)", Short: "Show what it waits for, and the command that would free it",
 		Long: `Show the timeline of an operation or the state of a request, what it waits for or
 why it ended, and what to do about that. A node's name stands for the operation
-that runs on it, or else the last one that did.`,
+that runs on it, or else the last one that did. Of a database, which may also be
+named as NAMESPACE/NAME, show the members and what ails them.`,
 		Example: `  # Why is this node still not empty?
   kubectl nodeops explain worker-1`,
 		Args: subjects(1, 1), ValidArgsFunction: a.completeSubjects,
@@ -44,9 +45,12 @@ that runs on it, or else the last one that did.`,
 			if namesPolicy(arguments[0]) {
 				return a.explainPolicy(cmd.Context(), &format, arguments[0])
 			}
+			if database, named := cutDatabaseKind(arguments[0]); named {
+				return a.explainNamedDatabase(cmd.Context(), &format, database)
+			}
 			subject, err := a.find(cmd.Context(), arguments[0])
 			if err != nil {
-				return err
+				return a.explainDatabaseOr(cmd.Context(), &format, arguments[0], err)
 			}
 			return a.explain(cmd.Context(), &format, subject)
 		},
@@ -67,6 +71,7 @@ func (a *app) explain(ctx context.Context, format *output, subject cluster.Subje
 		view.Operation(page, op, 0, now)
 		a.adviseOperation(e, op)
 		explainBlockers(page, op)
+		explainHandOvers(page, op)
 	} else {
 		e.Status = subject.Request.Status
 		if err := a.explainRequest(ctx, e, page, subject.Request, format.few(10)); err != nil {
@@ -186,6 +191,7 @@ func (a *app) explainRequest(ctx context.Context, e *explanation, page *screen.P
 	}
 	now := time.Now()
 	view.Request(page, request, children, few, now)
+	explainHandOvers(page, children...)
 	seen := map[v1alpha1.Reason]bool{"": true}
 	for _, child := range view.Notable(children, now) {
 		if status := &child.Status; !seen[status.Reason] {

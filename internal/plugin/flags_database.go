@@ -118,10 +118,10 @@ func (a *app) resolveMember(ctx context.Context, spec *v1alpha1.NodeOperationSpe
 	return fmt.Errorf("there is no member %s; %s", member, names.Hint(member.Name, known, "list them with "+a.cluster.Kubectl("-n", string(member.Namespace), "describe", "dbc")))
 }
 
-func (a *app) resolveDatabase(ctx context.Context, target *v1alpha1.DatabaseTarget) error {
+func (a *app) findDatabase(ctx context.Context, target *v1alpha1.DatabaseTarget) (*v1alpha1.DatabaseCluster, error) {
 	databases, err := a.databasesIn(ctx, target.Namespace)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var known []string
 	for i := range databases {
@@ -130,10 +130,10 @@ func (a *app) resolveDatabase(ctx context.Context, target *v1alpha1.DatabaseTarg
 			continue
 		}
 		if racks := dbc.Spec.StatefulSets; target.Rack != "" && !slices.Contains(racks, target.Rack) {
-			return fmt.Errorf("database %s has no rack %s; %s", dbc.Name, target.Rack, names.Hint(target.Rack, racks, "it has "+strings.Join(racks, ", ")))
+			return nil, fmt.Errorf("database %s has no rack %s; %s", dbc.Name, target.Rack, names.Hint(target.Rack, racks, "it has "+strings.Join(racks, ", ")))
 		}
-		return nil
+		return dbc, nil
 	}
-	return fmt.Errorf("there is no DatabaseCluster %s/%s; %s", target.Namespace, target.Name,
+	return nil, fmt.Errorf("there is no DatabaseCluster %s/%s; %s", target.Namespace, target.Name,
 		names.Hint(string(target.Name), known, "that namespace has "+strings.Join(known, ", ")))
 }

@@ -30,7 +30,8 @@ func (a *app) resolve(ctx context.Context, o *order, subject cluster.Subject) ([
 	case o.database.member != "":
 		return []string{subject.Operation.Spec.TargetName()}, a.resolveMember(ctx, &subject.Operation.Spec)
 	case o.database.database != "":
-		return nil, a.resolveDatabase(ctx, request.Spec.Database)
+		_, err := a.findDatabase(ctx, request.Spec.Database)
+		return nil, err
 	case request == nil:
 		named = append(named, subject.Operation.Spec.Node)
 	case request.Spec.NodeSelector != nil:

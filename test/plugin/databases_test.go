@@ -28,6 +28,14 @@ func TestDatabaseMembers(t *testing.T) {
 
 	u.ok("status", mine).said(`^` + member("db") + ` +3/3 +db-0 +` + primaryNode)
 	u.ok("plan", primaryNode).said(`\[waits\] DatabasePrimary`, "pod "+member("db-0"))
+	pods := dbc.Status.Racks[0].Pods
+	// The plan is blocked, since one spare node cannot take three members.
+	if steps := u.plan(true, pods[0].Node, pods[1].Node, pods[2].Node).Steps; steps[2].Target != primaryNode {
+		t.Errorf("plan takes %s last, want the primary's node %s", steps[2].Target, primaryNode)
+	}
+	u.ok("explain", member("db")).said(`^Healthy: 3/3`, `db-0 \(primary\) +yes +`+primaryNode).neverSaid("AllMembersServe|UpToDate")
+	u.refused(words("explain dbc/dn -n "+u.Name), "did you mean db?")
+	u.refused(words("explain "+member("nothing")), "there is no operation or request")
 	var order []string
 	for _, step := range u.plan(false, "cycle", "--database", "db", "-n", u.Name).Steps {
 		order = append(order, step.Target)
@@ -42,9 +50,18 @@ func TestDatabaseMembers(t *testing.T) {
 	u.ok("drain", "--member", "db-2", "-n", u.Name).said("kubectl nodeops return --member " + member("db-2"))
 	sandbox.Eventually(t, func() error { return u.ok("status", mine).find(`^` + member("db-2") + ` +Drained`) })
 	u.ok("explain", member("db-2")).said("Quiescing")
+	u.ok("status", mine).said(`^DATABASE .* VERSIONS +REASON$`, `^`+member("db")+` +2/3 .* MemberQuiesced$`)
+	for _, reference := range []string{member("db"), "dbc/db -n " + u.Name} {
+		u.ok(words("explain "+reference)...).said(`^Not healthy: 2/3`, `db-2 +no .* MemberQuiesced$`, "kubectl nodeops join --member "+member("db-2"))
+	}
 	held := u.plan(true, primaryNode).Steps[0].Findings[0]
 	u.ok("drain", primaryNode, "--name", u.Name, "--wait=false")
 	u.Await(u.operation(u.Name), "Pending", held.Reason, held.Message)
 	u.ok("cancel", u.Name)
 	u.ok("return", "--member", member("db-2"))
+
+	moved := "the primary of " + member("db") + " moved from db-0 to db-1"
+	u.ok("cycle", "--database", member("db"), "--name", u.Name+"-roll", "--yes")
+	u.ok("explain", u.Name+"-roll").said(moved)
+	u.ok("explain", member("db-0")).said(moved)
 }

@@ -31,7 +31,7 @@ func (o *Overview) Render(page *screen.Page, few int) {
 	})
 	holds := slices.SortedStableFunc(slices.Values(o.Holds), func(a, b Hold) int { return cmp.Compare(b.Cause, a.Cause) })
 	section(page, few, holds, []string{"HELD", "CAUSE", "SINCE", "REASON"}, o.holdRow)
-	section(page, few, o.Databases, []string{"DATABASE", "READY", "PRIMARY", "ON", "VERSIONS"}, databaseRow)
+	section(page, few, o.Databases, []string{"DATABASE", "READY", "PRIMARY", "ON", "VERSIONS", "REASON"}, databaseRow)
 	section(page, few, o.Groups, []string{strings.ToUpper(path.Base(o.GroupBy)), "READY", "CORDONED", "VERSIONS"}, groupRow)
 }
 
