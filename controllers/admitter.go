@@ -130,8 +130,9 @@ func (a *admitter) outdated(ctx context.Context, view *view, starting []*admissi
 		if err := a.live.Get(ctx, client.ObjectKey{Name: op.Request}, stored); client.IgnoreNotFound(err) != nil {
 			return false, fmt.Errorf("get request %s: %w", op.Request, err)
 		}
-		// A deletion raises the generation too.
-		if cached := view.requests[op.Request]; stored.UID != cached.UID || stored.Generation != cached.Generation {
+		// A deletion raises the generation too, but a policy's pause does not.
+		cached, paused := view.requests[op.Request], metav1.HasAnnotation(stored.ObjectMeta, v1alpha1.PausedByPolicyAnnotation)
+		if stored.UID != cached.UID || stored.Generation != cached.Generation || paused != cached.PausedByPolicy() {
 			return true, nil
 		}
 	}

@@ -22,7 +22,6 @@ func (r *policyReconciler) carryOut(ctx context.Context, d drift.Decision) (more
 	var errs []error
 	if d.Pause != nil {
 		errs = append(errs, amend(ctx, r.live, "pause", d.Pause, func(request *v1alpha1.NodeOperationRequest) {
-			request.Spec.Paused = true
 			metav1.SetMetaDataAnnotation(&request.ObjectMeta, v1alpha1.PausedByPolicyAnnotation, "true")
 		}))
 	}
@@ -33,7 +32,6 @@ func (r *policyReconciler) carryOut(ctx context.Context, d drift.Decision) (more
 	// After the withdrawals, or it could start one of them.
 	if d.Resume != nil && len(d.Withdraw) == 0 {
 		errs = append(errs, amend(ctx, r.live, "resume", d.Resume, func(request *v1alpha1.NodeOperationRequest) {
-			request.Spec.Paused = false
 			delete(request.Annotations, v1alpha1.PausedByPolicyAnnotation)
 		}))
 	}

@@ -66,7 +66,7 @@ func collectTrouble(out chan<- prometheus.Metric, requestOf map[string]string, o
 // the windows itself, since a wedged reconciler would not notice one open.
 func blocked(request *v1alpha1.NodeOperationRequest, now time.Time) bool {
 	status := &request.Status
-	if request.Spec.Paused || status.Reason == v1alpha1.ReasonFrozen {
+	if request.Spec.Paused || request.PausedByPolicy() || status.Reason == v1alpha1.ReasonFrozen {
 		return false
 	}
 	// A window that cannot be read never opens, which is worth an alert.

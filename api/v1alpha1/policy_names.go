@@ -10,7 +10,7 @@ const (
 	ScheduledAnnotation = "nodeops.dev/scheduled-for"
 	// FleetAnnotation, on a request, holds a label selector of more nodes that count towards its maxUnavailable.
 	FleetAnnotation = "nodeops.dev/fleet"
-	// PausedByPolicyAnnotation is on a request that its policy has paused, and will resume.
+	// PausedByPolicyAnnotation pauses a request, whatever its spec.paused says. Its policy sets and removes it.
 	PausedByPolicyAnnotation = "nodeops.dev/paused-by-policy"
 	// CuredAnnotation, on a policy's operation that has succeeded, says whether the triggers then cleared.
 	CuredAnnotation = "nodeops.dev/cured"

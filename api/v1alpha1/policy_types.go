@@ -36,6 +36,21 @@ type NodeOperationPolicy struct {
 	Status NodeOperationPolicyStatus `json:"status,omitzero"`
 }
 
+// Policy returns the policy that owns the request, or nil.
+func (r *NodeOperationRequest) Policy() *metav1.OwnerReference {
+	owner := metav1.GetControllerOfNoCopy(r)
+	if owner == nil || owner.Kind != "NodeOperationPolicy" {
+		return nil
+	}
+	return owner
+}
+
+// PausedByPolicy reports whether a policy keeps the request from starting operations.
+// That is apart from spec.paused, so that neither a person nor a policy lifts the other's pause.
+func (r *NodeOperationRequest) PausedByPolicy() bool {
+	return metav1.HasAnnotation(r.ObjectMeta, PausedByPolicyAnnotation)
+}
+
 // NodeOperationPolicyList is a list of NodeOperationPolicies.
 // +kubebuilder:object:root=true
 type NodeOperationPolicyList struct {

@@ -87,6 +87,9 @@ func (p *pass) check(r Request, op *v1alpha1.NodeOperation) (open bool) {
 		p.underway[op.Spec.TargetUID] = true
 		p.resting[string(left.Name)] = "it has just been rolled"
 		p.unchecked++
+		if deadline.After(p.checkedBy) {
+			p.checkedBy = deadline
+		}
 		return true
 	}
 	p.decision.Checked = append(p.decision.Checked, Check{op, cured})

@@ -17,7 +17,6 @@ func TestATriggerThatStaysStopsTheRollMidway(t *testing.T) {
 
 	s.wait(defaultCurePeriod)
 	s.equal("paused", s.last().NodeOperationRequest, s.says(api.ReasonNotCured, "a+", "label stale").Pause)
-	s.last().Spec.Paused, s.last().Annotations[api.PausedByPolicyAnnotation] = true, "true"
 	s.wait(100 * relapseWindow)
 	s.says(api.ReasonNotCured)
 
@@ -31,7 +30,7 @@ func TestNotCuredOutlivesTheHistoryUntilSomethingChanges(t *testing.T) {
 		s.node("a", "stale")
 		s.creates("a")
 		s.finish("stale")
-		s.equal("pruned before the check", 0, len(s.says(api.ReasonAwaitingCure).Prune))
+		s.equal("pruned before the check", 0, len(s.says(api.ReasonAwaitingCure, "until 2026-01-03T12:11:00Z").Prune))
 		s.wait(defaultCurePeriod)
 		s.equal("pruned with the check", 0, len(s.says(api.ReasonNotCured).Prune))
 		s.equal("pruned after the check", 1, len(s.says(api.ReasonNotCured).Prune))

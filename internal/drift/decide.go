@@ -36,6 +36,8 @@ type pass struct {
 	// resting says, by name, why a node that was lately in a request stays out of the next.
 	resting   map[string]string
 	unchecked int
+	// checkedBy is when the last of the unchecked operations runs out of its cure period.
+	checkedBy time.Time
 }
 
 // Decide returns what the policy should say and do now.
@@ -134,7 +136,8 @@ func (p *pass) next() Verdict {
 	}
 	switch {
 	case len(targets) == 0 && p.unchecked > 0:
-		return verdict(v1alpha1.ReasonAwaitingCure, "waiting for the triggers to clear after %s", text.Count(p.unchecked, "operation", "operations"))
+		return verdict(v1alpha1.ReasonAwaitingCure, "waiting until %s for the triggers to clear after %s",
+			stamp(p.checkedBy), text.Count(p.unchecked, "operation", "operations"))
 	case len(targets) == 0 && len(deferred) > 0:
 		return verdict(v1alpha1.ReasonNodesDeferred, "every drifted node is deferred: %s", text.Some(deferred, 2))
 	case len(p.findings) == 0:

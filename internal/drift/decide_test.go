@@ -100,17 +100,45 @@ func TestWhatKeepsARequestFromBeingCreated(t *testing.T) {
 	}
 }
 
-func TestAPauseThatAPersonSetStays(t *testing.T) {
+func TestARequestThatAPersonCouldSetGoingIsPausedToo(t *testing.T) {
+	for name, stop := range map[string]func(Request){
+		"paused": func(r Request) { r.Spec.Paused = true },
+		"failed": func(r Request) { r.Status.Phase = api.PhaseFailed },
+	} {
+		s := newScene(t, staleTrigger)
+		s.node("a", "stale")
+		s.creates("a")
+		stop(s.last())
+		for _, suspend := range []bool{true, false} {
+			s.policy.Spec.Suspend = suspend
+			s.decide()
+			s.equal("the policy's pause of a request that is "+name, suspend, s.last().PausedByPolicy())
+		}
+	}
+}
+
+func TestAPauseLastsUntilEveryTriggerHasBeenRead(t *testing.T) {
 	s := newScene(t, staleTrigger)
 	s.node("a", "stale")
 	s.creates("a")
-	s.last().Spec.Paused = true
-	for _, suspend := range []string{"true", "false"} {
-		s.edit("suspend: " + suspend)
-		if d := s.decide(); d.Pause != nil || d.Resume != nil {
-			t.Errorf("with suspend: %s, the request is touched", suspend)
-		}
-	}
+	s.edit("suspend: true")
+	s.says(api.ReasonSuspended)
+	s.edit("suspend: false, triggers: {daemonSets: [{namespace: a, name: b}]}")
+	s.says(api.ReasonObserving, "stays paused")
+	s.equal("paused before the DaemonSet is read", true, s.last().PausedByPolicy())
+	s.DaemonSets = map[api.DaemonSetReference]DaemonSet{{Namespace: "a", Name: "b"}: {Synced: true}}
+	s.says(api.ReasonRolling)
+	s.equal("paused after", false, s.last().PausedByPolicy())
+}
+
+func TestARequestWithAnOldTemplateIsNotToBeRetried(t *testing.T) {
+	s := newScene(t, staleTrigger)
+	s.node("a", "stale")
+	s.creates("a")
+	s.last().Status.Phase, s.last().Status.Failed = api.PhaseHalted, 1
+	s.says(api.ReasonRequestHalted, "1 operation failed; retry that request")
+	s.edit("request: {template: {cycle: {surge: false}}}")
+	s.says(api.ReasonRequestHalted, "so delete that request")
 }
 
 func TestAMarkMustBeCarriedWithoutABreak(t *testing.T) {

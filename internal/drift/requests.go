@@ -15,6 +15,7 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/fleet"
 	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/nodes"
+	"github.com/nodeops-dev/nodeops/internal/text"
 )
 
 // newRequest numbers the name, so that two controllers that both want the next request make one.
@@ -59,14 +60,28 @@ func (p *pass) blocker() Verdict {
 	for _, r := range p.Requests {
 		switch r.Status.Phase {
 		case v1alpha1.PhaseHalted:
-			return verdict(v1alpha1.ReasonRequestHalted, "request %s has halted: %s", r.Name, r.Status.Message)
+			return verdict(v1alpha1.ReasonRequestHalted, "request %s has halted: %s", r.Name, p.wayOut(r, "retry that request, raise its maxFailures, or delete it"))
 		case v1alpha1.PhaseFailed:
-			return verdict(v1alpha1.ReasonRequestFailed, "request %s has failed: %s; retry or delete it", r.Name, r.Status.Message)
+			return verdict(v1alpha1.ReasonRequestFailed, "request %s has failed: %s", r.Name, p.wayOut(r, "retry that request, or delete it"))
 		case v1alpha1.PhaseCancelled:
 			return verdict(v1alpha1.ReasonRequestFailed, "request %s was cancelled; delete it to go on", r.Name)
 		}
 	}
 	return Verdict{}
+}
+
+// wayOut does not quote the request's own message, whose fields would be taken for the policy's.
+func (p *pass) wayOut(r Request, usual string) string {
+	failed := text.Count(r.Status.Failed, "operation", "operations") + " failed; "
+	if Superseded(r.NodeOperationRequest, p.policy) {
+		return failed + "it was made before the policy's triggers or template changed, and a retry keeps its template, so delete that request"
+	}
+	return failed + usual
+}
+
+// Superseded reports whether a policy's triggers or template have changed since it made the request.
+func Superseded(request *v1alpha1.NodeOperationRequest, policy *v1alpha1.NodeOperationPolicy) bool {
+	return request.Annotations[v1alpha1.PolicyRevisionAnnotation] != revision(&policy.Spec)
 }
 
 func (p *pass) running() Verdict {
@@ -75,6 +90,8 @@ func (p *pass) running() Verdict {
 		case r.Status.Phase.Finished():
 		case p.spec.DryRun:
 			return verdict(v1alpha1.ReasonDryRun, "request %s is paused while spec.dryRun is set", r.Name)
+		case r.PausedByPolicy() && p.unsure():
+			return verdict(v1alpha1.ReasonObserving, "request %s stays paused until the triggers have been read for every node", r.Name)
 		default:
 			return verdict(v1alpha1.ReasonRolling, "request %s has not ended", r.Name)
 		}
@@ -82,16 +99,19 @@ func (p *pass) running() Verdict {
 	return Verdict{}
 }
 
-// steer keeps the running request in step with the policy. A pause that someone else has set stays theirs.
+// steer keeps the running request in step with the policy. It leaves spec.paused to people.
 func (p *pass) steer(pause bool) {
 	for _, r := range p.Requests {
-		if r.Status.Phase.Finished() {
+		// A retry reopens one that has failed, and would start an operation before the policy heard of it.
+		if r.Status.Phase.Finished() && r.Status.Phase != v1alpha1.PhaseFailed {
 			continue
 		}
-		if _, ours := r.Annotations[v1alpha1.PausedByPolicyAnnotation]; ours && !pause {
-			p.decision.Resume = r.NodeOperationRequest
-		} else if pause && !r.Spec.Paused {
+		switch {
+		case pause && !r.PausedByPolicy():
 			p.decision.Pause = r.NodeOperationRequest
+		// A trigger that has yet to be read may turn out to have failed, or to show that a node was not cured.
+		case !pause && r.PausedByPolicy() && !p.unsure():
+			p.decision.Resume = r.NodeOperationRequest
 		}
 		for _, op := range r.Operations {
 			if op.Spec.Queued && !op.Spec.Cancel && !op.Status.Phase.Finished() && p.needless(op) {

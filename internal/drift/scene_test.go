@@ -74,6 +74,12 @@ func (s *scene) decide() Decision {
 		}
 		s.Requests = append(s.Requests, r)
 	}
+	if d.Pause != nil {
+		d.Pause.Annotations[api.PausedByPolicyAnnotation] = "true"
+	}
+	if d.Resume != nil {
+		delete(d.Resume.Annotations, api.PausedByPolicyAnnotation)
+	}
 	for _, check := range d.Checked {
 		metav1.SetMetaDataAnnotation(&check.Operation.ObjectMeta, api.CuredAnnotation, strconv.FormatBool(check.Cured))
 	}

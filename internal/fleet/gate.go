@@ -24,6 +24,11 @@ func Gate(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOperati
 		wait = admission.Waitf(v1alpha1.ReasonCancelled, "the request is cancelled")
 	case Halts(request, latest):
 		wait = admission.Waitf(v1alpha1.ReasonMaxFailures, "more than %d failed", request.Spec.MaxFailures)
+	case request.PausedByPolicy() && request.Policy() != nil:
+		wait = admission.Waitf(v1alpha1.ReasonPaused, "policy %s has paused it", request.Policy().Name)
+	case request.PausedByPolicy():
+		// Deleting a policy with --cascade=orphan must not set off the roll that it had stopped.
+		wait = admission.Waitf(v1alpha1.ReasonPaused, "a policy that has gone left the annotation %s", v1alpha1.PausedByPolicyAnnotation)
 	case request.Spec.Paused:
 		wait = admission.Waitf(v1alpha1.ReasonPaused, "spec.paused is set")
 	case err != nil:

@@ -113,12 +113,7 @@ func TestOneRequestAtATimeForTheNodesThatStillNeedIt(t *testing.T) {
 	s.Await(request, api.PhaseRunning, "", "1 skipped")
 	s.Patch(policy, `{"spec": {"suspend": true}}`)
 	s.await(policy, api.ReasonSuspended, 2)
-	sandbox.Eventually(t, func() error {
-		if !s.latest(policy).Spec.Paused {
-			return errors.New("the request is not paused")
-		}
-		return nil
-	})
+	s.awaitPause(policy)
 	close(release)
 	s.Await(request, api.PhaseSucceeded, "")
 	s.await(policy, api.ReasonSuspended, 1)

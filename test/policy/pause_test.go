@@ -1,0 +1,71 @@
+package policy_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/sandbox"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
+)
+
+func (s scene) awaitPause(policy *api.NodeOperationPolicy) {
+	s.T.Helper()
+	sandbox.Eventually(s.T, func() error {
+		if s.latest(policy).Annotations[api.PausedByPolicyAnnotation] == "" {
+			return errors.New("the policy has not paused its request")
+		}
+		return nil
+	})
+}
+
+// suspendedMidway returns a suspended policy that has rolled one of two nodes, and its request.
+func (s scene) suspendedMidway() (*api.NodeOperationPolicy, *api.NodeOperationRequest) {
+	s.T.Helper()
+	s.Node("a", stale)
+	s.Node("b", stale)
+	script, started, release := held()
+	policy := s.Policy("%s, %s", staleTrigger, s.upgrade(script))
+	s.awaitStart(started)
+	s.Patch(policy, `{"spec": {"suspend": true}}`)
+	s.awaitPause(policy)
+	close(release)
+	request := s.latest(policy)
+	s.Await(request, api.PhaseRunning, api.ReasonPaused, "1 queued", "1 succeeded")
+	return policy, request
+}
+
+func (s scene) startsNoMore(request *api.NodeOperationRequest) {
+	s.T.Helper()
+	sandbox.Consistently(s.T, rig.Quiet, func() error {
+		for _, op := range s.Children(request) {
+			if op.Spec.Queued {
+				return nil
+			}
+		}
+		return fmt.Errorf("%s has started its last operation", request.Name)
+	})
+}
+
+func TestOnlyItsPolicyLiftsThePolicysPause(t *testing.T) {
+	s := newScene(t)
+	policy, request := s.suspendedMidway()
+	s.Patch(request, `{"spec": {"paused": false}}`)
+	s.startsNoMore(request)
+	s.Await(request, api.PhaseRunning, api.ReasonPaused, "policy "+policy.Name)
+
+	s.Patch(policy, `{"spec": {"suspend": false}}`)
+	s.awaitRolls(policy, 1)
+}
+
+func TestAPolicyResumesOnlyOnceItHasReadEveryTrigger(t *testing.T) {
+	s := newScene(t)
+	policy, request := s.suspendedMidway()
+	s.Patch(policy, `{"spec": {"suspend": false, "triggers": {"daemonSets": [{"namespace": "default", "name": "missing"}]}}}`)
+	s.await(policy, api.ReasonTriggerFailed, 0, "default/missing")
+	s.startsNoMore(request)
+
+	s.Remove(policy)
+	s.Must(s.AwaitGone(t.Context(), request))
+}
