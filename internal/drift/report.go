@@ -21,6 +21,12 @@ var stalling = []v1alpha1.Reason{
 // Stalls reports whether a policy that gives this reason needs a person.
 func Stalls(reason v1alpha1.Reason) bool { return slices.Contains(stalling, reason) }
 
+// CannotTell reports whether a status counts no drifted node only because the triggers have not been read.
+func CannotTell(status *v1alpha1.NodeOperationPolicyStatus) bool {
+	drifted := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionDrifted)
+	return drifted == nil || drifted.Status == metav1.ConditionUnknown
+}
+
 func (p *pass) report(says Verdict) {
 	s := p.status
 	s.ObservedGeneration, s.Reason, s.Message = p.policy.Generation, says.Reason, text.Line(says.Message, v1alpha1.MaxMessageLength)

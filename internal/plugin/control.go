@@ -27,6 +27,9 @@ func subjects(least, most int) cobra.PositionalArgs {
 }
 
 func (a *app) find(ctx context.Context, reference string) (cluster.Subject, error) {
+	if namesPolicy(reference) {
+		return cluster.Subject{}, errPolicy(reference)
+	}
 	if a.cluster == nil {
 		if err := a.connectInstalled(ctx); err != nil {
 			return cluster.Subject{}, err
@@ -115,6 +118,9 @@ func (a *app) setPaused(ctx context.Context, l *launch, references []string, pau
 		return a.setSuspended(ctx, l, references, paused)
 	}
 	found, err := a.findUnfinished(ctx, references...)
+	if refusal := a.checkResumable(found); refusal != nil && !paused {
+		return refusal
+	}
 	for _, subject := range found {
 		done := "resumed"
 		switch request := subject.Request; {
@@ -127,7 +133,7 @@ func (a *app) setPaused(ctx context.Context, l *launch, references []string, pau
 		case subject.Status().Phase == v1alpha1.PhaseHalted:
 			a.warn("it is still halted by its failures; see " + a.cluster.Nodeops("explain", subject.Name()))
 		}
-		if err := a.change(ctx, l, subject, done, fields{"paused": paused}, nil); err != nil {
+		if err := a.change(ctx, l, subject, done, fields{"paused": paused}, orphanedPause(subject)); err != nil {
 			return err
 		}
 	}

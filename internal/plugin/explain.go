@@ -42,15 +42,15 @@ named as NAMESPACE/NAME, show the members and what ails them.`,
   kubectl nodeops explain worker-1`,
 		Args: subjects(1, 1), ValidArgsFunction: a.completeSubjects,
 		RunE: func(cmd *cobra.Command, arguments []string) error {
-			if namesPolicy(arguments[0]) {
-				return a.explainPolicy(cmd.Context(), &format, arguments[0])
-			}
 			if database, named := cutDatabaseKind(arguments[0]); named {
 				return a.explainNamedDatabase(cmd.Context(), &format, database)
 			}
-			subject, err := a.find(cmd.Context(), arguments[0])
+			policy, subject, err := a.findAny(cmd.Context(), arguments[0])
 			if err != nil {
 				return a.explainDatabaseOr(cmd.Context(), &format, arguments[0], err)
+			}
+			if policy != nil {
+				return a.explainPolicy(cmd.Context(), &format, policy)
 			}
 			return a.explain(cmd.Context(), &format, subject)
 		},
@@ -201,6 +201,7 @@ func (a *app) explainRequest(ctx context.Context, e *explanation, page *screen.P
 			a.adviseOperation(e, child)
 		}
 	}
+	a.adviseByPolicy(ctx, e, request)
 	a.advise(e, request.Status.Reason, advice.Case{Name: request.Name, Request: request.Name})
 	return nil
 }

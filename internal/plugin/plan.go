@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -43,6 +44,9 @@ func (a *app) planOf(kind v1alpha1.OperationType) *cobra.Command {
 	cmd := &cobra.Command{
 		Args: cobra.ArbitraryArgs, ValidArgsFunction: a.completeNodes,
 		RunE: func(cmd *cobra.Command, arguments []string) error {
+			if i := slices.IndexFunc(arguments, namesPolicy); i >= 0 {
+				return errPolicy(arguments[i])
+			}
 			ctx := cmd.Context()
 			subject, err := a.subject(cmd, &o, arguments)
 			if err != nil {

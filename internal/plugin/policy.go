@@ -15,6 +15,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/drift"
 	"github.com/nodeops-dev/nodeops/internal/plugin/advice"
+	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
 	"github.com/nodeops-dev/nodeops/internal/plugin/names"
 	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
 	"github.com/nodeops-dev/nodeops/internal/plugin/view"
@@ -49,42 +50,64 @@ func (a *app) findPolicy(ctx context.Context, reference string) (*v1alpha1.NodeO
 	return policy, err
 }
 
-// setSuspended finds all before any is changed, so that a typo leaves nothing half done.
-func (a *app) setSuspended(ctx context.Context, l *launch, references []string, suspend bool) error {
-	var policies []*v1alpha1.NodeOperationPolicy
-	for _, reference := range references {
+// findAny returns a policy or else a subject. It takes a bare name for a policy's
+// if it means nothing else, so it is for commands that change nothing.
+func (a *app) findAny(ctx context.Context, reference string) (*v1alpha1.NodeOperationPolicy, cluster.Subject, error) {
+	if namesPolicy(reference) {
 		policy, err := a.findPolicy(ctx, reference)
-		if err != nil {
-			return err
-		}
-		policies = append(policies, policy)
+		return policy, cluster.Subject{}, err
 	}
-	done := "resumed"
-	if suspend {
-		done = "suspended; the operations that run go on to their end"
-	}
-	for _, policy := range policies {
-		if err := a.patch(ctx, &l.dryRun, policy, fields{"suspend": suspend}, nil); err != nil {
-			return err
-		}
-		if !l.output.forPrograms() {
-			a.out.Linef(screen.Plain, "nodeoperationpolicy/%s %s%s", policy.Name, done, l.dryRun.suffix())
-		} else if err := l.output.printObject(a.streams.Out, policyKind, policy); err != nil {
-			return err
+	subject, err := a.find(ctx, reference)
+	if err != nil && a.cluster != nil {
+		if policy, missing := a.findPolicy(ctx, "nopol/"+reference); missing == nil {
+			return policy, cluster.Subject{}, nil
 		}
 	}
-	a.warnIfNoController(ctx)
-	return nil
+	return nil, subject, err
 }
 
-func (a *app) explainPolicy(ctx context.Context, format *output, reference string) error {
-	policy, err := a.findPolicy(ctx, reference)
-	if err != nil {
-		return err
+// errPolicy answers a command that does not take a policy.
+func errPolicy(reference string) error {
+	return fmt.Errorf("%s is a policy, which only explain, watch, pause, resume and retry take; explain names its request, and with spec.dryRun the nodes that it would roll", reference)
+}
+
+// policyOf returns the policy that owns a request, or nil if there is none or it cannot be read.
+func (a *app) policyOf(ctx context.Context, request *v1alpha1.NodeOperationRequest) *v1alpha1.NodeOperationPolicy {
+	owner, policy := request.Policy(), &v1alpha1.NodeOperationPolicy{}
+	if owner == nil || a.cluster.Get(ctx, client.ObjectKey{Name: owner.Name}, policy) != nil || policy.UID != owner.UID {
+		return nil
 	}
+	return policy
+}
+
+// superseded reports whether the policy has changed since it made its latest request.
+func (a *app) superseded(ctx context.Context, policy *v1alpha1.NodeOperationPolicy) bool {
+	request, name := &v1alpha1.NodeOperationRequest{}, policy.Status.Request
+	return name != "" && a.cluster.Get(ctx, client.ObjectKey{Name: name}, request) == nil && drift.Superseded(request, policy)
+}
+
+// adviseByPolicy comes before the usual advice for a request, which would work against its policy.
+func (a *app) adviseByPolicy(ctx context.Context, e *explanation, request *v1alpha1.NodeOperationRequest) {
+	policy := a.policyOf(ctx, request)
+	if policy == nil {
+		return
+	}
+	if request.PausedByPolicy() && !request.Status.Phase.Finished() {
+		e.Advice = append(e.Advice, advice.ForPauseBy(policy, a.cluster.Session))
+	}
+	entry, differs := advice.ForSuperseded(request.Status.Reason, advice.Case{Request: request.Name}, a.cluster.Session)
+	if differs && drift.Superseded(request, policy) {
+		e.Advice = append(e.Advice, entry)
+	}
+}
+
+func (a *app) explainPolicy(ctx context.Context, format *output, policy *v1alpha1.NodeOperationPolicy) error {
 	e := &explanation{Kind: policyKind.Kind, Name: policy.Name, Status: policy.Status, Advice: []advice.Advice{}}
 	c := advice.Case{Name: policy.Name, Request: policy.Status.Request}
 	if entry, special := advice.ForPolicy(policy.Status.Reason, c, a.cluster.Session); special {
+		e.Advice = append(e.Advice, entry)
+	}
+	if entry, differs := advice.ForSuperseded(policy.Status.Reason, c, a.cluster.Session); differs && a.superseded(ctx, policy) {
 		e.Advice = append(e.Advice, entry)
 	}
 	a.advise(e, policy.Status.Reason, c)
@@ -107,7 +130,11 @@ func renderPolicy(page *screen.Page, policy *v1alpha1.NodeOperationPolicy) {
 		tone = screen.Bad
 	}
 	page.Linef(screen.Faint, "nodeoperationpolicy/%s", policy.Name)
-	page.Textf(screen.Strong, 0, "%s: %d of %d nodes have drifted", policy.Spec.Request.Template.Type, status.Drifted, status.Selected)
+	count := fmt.Sprintf("%d of %d nodes have drifted", status.Drifted, status.Selected)
+	if drift.CannotTell(status) {
+		count = "it cannot tell which nodes have drifted"
+	}
+	page.Textf(screen.Strong, 0, "%s: %s", policy.Spec.Request.Template.Type, count)
 	page.Textf(tone, 0, "%s", cmp.Or(view.Why(status.Reason, status.Message), "No controller has looked at it yet."))
 	if status.Cron != nil {
 		page.Textf(screen.Plain, 0, "The schedule is due at %s.", status.Cron.NextAt.UTC().Format(time.RFC3339))

@@ -14,13 +14,17 @@ import (
 func (a *app) retryCommand() *cobra.Command {
 	var l launch
 	cmd := &cobra.Command{
-		Use: "retry (REQUEST | OPERATION | NODE)", Short: "Run what has failed again",
+		Use: "retry (REQUEST | OPERATION | NODE | nopol/POLICY)", Short: "Run what has failed again",
 		Long: `Run a request's failed targets again. An operation that has ended is history, so
-for one that failed or was cancelled this creates another with the same spec.`,
+for one that failed or was cancelled this creates another with the same spec. A
+policy that has stopped as NotCured rolls its drifted nodes again.`,
 		Example: `  # Go on with a halted request, once its failures are mended
   kubectl nodeops retry upgrade-nodes-x7k2p`,
 		Args: subjects(1, 1), ValidArgsFunction: a.completeSubjects,
 		RunE: func(cmd *cobra.Command, arguments []string) error {
+			if namesPolicy(arguments[0]) {
+				return a.retryPolicy(cmd.Context(), &l, arguments[0])
+			}
 			subject, err := a.find(cmd.Context(), arguments[0])
 			if err != nil {
 				return err

@@ -18,14 +18,15 @@ const wantSuccess = v1alpha1.PhaseSucceeded
 func (a *app) watchCommand() *cobra.Command {
 	var format output
 	cmd := &cobra.Command{
-		Use: "watch (REQUEST | OPERATION | NODE)", Short: "Follow a request or an operation to its end",
+		Use: "watch (REQUEST | OPERATION | NODE | nopol/POLICY)", Short: "Follow a request or an operation to its end",
 		Long: `Follow a request or an operation, and exit with 0 only if it succeeds. A request
-that halts on its failures ends the command too, since it needs a person.`,
+that halts on its failures ends the command too, since it needs a person. A
+policy stands for its latest request.`,
 		Example: `  # Wait in a script, and keep the result
   kubectl nodeops watch upgrade-nodes-x7k2p -o json > result.json`,
 		Args: subjects(1, 1), ValidArgsFunction: a.completeSubjects,
 		RunE: func(cmd *cobra.Command, arguments []string) error {
-			subject, err := a.find(cmd.Context(), arguments[0])
+			subject, err := a.findToWatch(cmd.Context(), arguments[0])
 			if err != nil {
 				return err
 			}

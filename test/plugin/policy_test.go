@@ -3,6 +3,10 @@ package plugin_test
 import (
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/sandbox"
 )
@@ -19,6 +23,13 @@ func TestAPolicyIsShownExplainedAndSuspended(t *testing.T) {
 	u.ok("status", "-l", "scope=none").neverSaid(policy.Name)
 	u.ok("explain", reference).said("1 of 2 nodes have drifted", node+": it has the label stale", "kubectl patch nopol "+policy.Name)
 
+	u.ok("explain", policy.Name).said("1 of 2 nodes have drifted")
+	u.ok("resume", reference).said("was not suspended; DryRun")
+	u.refused([]string{"watch", reference}, "has no request to follow")
+	u.refused([]string{"retry", reference}, "has no node that was not cured")
+	u.refused([]string{"plan", reference}, "is a policy", "spec.dryRun")
+	u.refused([]string{"cancel", reference}, "is a policy")
+
 	u.refused([]string{"pause", reference, reference + "x"}, "there is no policy")
 	u.refused([]string{"pause", reference, node}, "names no policy")
 	u.ok("pause", reference, "--dry-run=server")
@@ -26,5 +37,63 @@ func TestAPolicyIsShownExplainedAndSuspended(t *testing.T) {
 	u.ok("pause", reference).said("suspended")
 	sandbox.Eventually(t, u.PolicySays(policy, v1alpha1.ReasonSuspended, 1))
 	u.ok("resume", reference, "-o", "name").said("nodeoperationpolicy.nodeops.dev/" + policy.Name)
+	sandbox.Eventually(t, u.PolicySays(policy, v1alpha1.ReasonDryRun, 1))
+
+	u.Patch(policy, `{"spec": {"triggers": {"daemonSets": [{"namespace": "default", "name": "missing"}]}}}`)
+	sandbox.Eventually(t, u.PolicySays(policy, v1alpha1.ReasonTriggerFailed, 0))
+	u.ok("explain", reference).said("cannot tell").neverSaid("0 of 2")
+	u.ok("status", "-l", "scope="+u.Name).said(policy.Name + ` +Cycle +\?/2`)
+}
+
+func TestARequestThatItsPolicyPausedIsNotResumed(t *testing.T) {
+	u := parallel(t)
+	u.Node("a", sandbox.NodeLabels(map[string]string{"stale": "yes"}))
+	u.Node("cordoned", func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	policy := u.Policy("triggers: {marks: [{label: stale}]}, request: {maxUnavailable: 1, template: {type: Cycle}}")
+	sandbox.Eventually(t, u.PolicySays(policy, v1alpha1.ReasonRolling, 1))
+	request, reference := u.request(policy.Status.Request), "nopol/"+policy.Name
+	u.ok("pause", reference)
+	u.Await(request, v1alpha1.PhaseRunning, v1alpha1.ReasonPaused)
+	u.ok("explain", request.Name).said("Its policy has paused it", "resume "+reference).neverSaid("Someone")
+	u.refused([]string{"resume", request.Name}, "resume "+reference)
+
+	u.Must(u.Client.Delete(t.Context(), policy, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	u.Await(request, v1alpha1.PhaseRunning, v1alpha1.ReasonPaused, "a policy that has gone")
+	u.ok("resume", request.Name)
+	u.Await(request, v1alpha1.PhaseRunning, v1alpha1.ReasonMaxUnavailable)
+	u.Remove(request)
+}
+
+func TestARequestWithAnOldTemplateIsToBeDeleted(t *testing.T) {
+	u := parallel(t)
+	u.Node("a", sandbox.NodeLabels(map[string]string{"stale": "yes"}))
+	policy := u.Policy("triggers: {marks: [{label: stale}]}, request: {template: {type: Upgrade, upgrade: {template: misspelt}}}")
+	sandbox.Eventually(t, u.PolicySays(policy, v1alpha1.ReasonRequestHalted, 1))
+	request, reference := policy.Status.Request, "nopol/"+policy.Name
+	u.refused([]string{"watch", reference}, request+" is Halted")
+	u.ok("explain", reference).said("retry " + request)
+
+	u.Patch(policy, `{"spec": {"request": {"template": {"upgrade": {"template": "corrected"}}}}}`)
+	for _, subject := range []string{reference, request} {
+		u.ok("explain", subject).said("kubectl delete nopr " + request).neverSaid("retry " + request)
+	}
+}
+
+func TestAPolicyThatDidNotCureIsRetried(t *testing.T) {
+	u := parallel(t)
+	node := u.GetNode(u.Node("a", sandbox.NodeLabels(map[string]string{"stale": "yes"})))
+	policy := u.Policy("dryRun: true, triggers: {marks: [{label: stale}]}, request: {template: {type: Cycle}}")
+	sandbox.Eventually(t, u.PolicySays(policy, v1alpha1.ReasonDryRun, 1))
+	policy.Status.RolledNodes = []v1alpha1.RolledNode{
+		{Name: v1alpha1.ObjectName(node.Name), UID: node.UID, Operation: "earlier", FinishedAt: metav1.Now(), Rolls: 1, State: v1alpha1.NotCured},
+	}
+	u.Must(u.Client.Status().Update(t.Context(), policy))
+	u.Patch(policy, `{"spec": {"historyLimit": 1}}`)
+	sandbox.Eventually(t, u.PolicySays(policy, v1alpha1.ReasonNotCured, 1))
+	reference := "nopol/" + policy.Name
+
+	u.ok("explain", reference).said("retry " + reference)
+	u.refused([]string{"retry", reference}, "add --yes")
+	u.ok("retry", reference, "--yes").said("told to retry")
 	sandbox.Eventually(t, u.PolicySays(policy, v1alpha1.ReasonDryRun, 1))
 }

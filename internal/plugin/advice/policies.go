@@ -9,6 +9,9 @@ var (
 	editPolicy   = to("Change the policy", "edit nopol $name")
 	listPolicies = to("List the policies", "get nopol -o wide")
 	explainRoll  = to("See what became of it", "nodeops explain $request")
+
+	blockedByRequest = say("It creates no request until this one has succeeded or is deleted.", explainRoll, retry,
+		to("Or let the policy start afresh", "delete nopr $request"))
 )
 
 var policyRemedies = remedies{
@@ -22,11 +25,11 @@ var policyRemedies = remedies{
 	v1alpha1.ReasonDryRun: say("It only says what it would do.",
 		to("Let it act", `patch nopol $name --type=merge -p {"spec":{"dryRun":false}}`)),
 	v1alpha1.ReasonNotCured: say("An operation succeeded, and its node has still drifted, so rolling more would not help. "+
-		"Correct the trigger, the template or the node. If the drift is new, raise spec.retry.", editPolicy),
-	v1alpha1.ReasonTriggerFailed: say("No node counts as drifted until the provider or the DaemonSet in the message can be read. It keeps trying.", editPolicy),
-	v1alpha1.ReasonRequestHalted: say("It creates no request until this one has succeeded or is deleted.", explainRoll, retry),
-	v1alpha1.ReasonRequestFailed: say("It creates no request until this one has succeeded or is deleted.", explainRoll, retry,
-		to("Or let the policy start afresh", "delete nopr $request")),
+		"Correct the trigger, the template or the node. A change to the triggers or the template lets it go on.", editPolicy,
+		to("Or, after another fix or if the drift is new, roll those nodes again", "nodeops retry nopol/$name")),
+	v1alpha1.ReasonTriggerFailed:  say("It rolls no node until the provider or the DaemonSet in the message can be read. It keeps trying.", editPolicy),
+	v1alpha1.ReasonRequestHalted:  blockedByRequest,
+	v1alpha1.ReasonRequestFailed:  blockedByRequest,
 	v1alpha1.ReasonRequestRefused: say("The API server refused its request. Correct the admission policy, quota or role in the message. It keeps trying."),
 	v1alpha1.ReasonOrderBroken:    say("Create the missing policy, or correct spec.after.", listPolicies, editPolicy),
 }
@@ -40,4 +43,28 @@ var borrowedRemedies = remedies{
 // ForPolicy returns the advice that a policy needs in place of For's, if there is any.
 func ForPolicy(reason v1alpha1.Reason, c Case, session shell.Session) (advice Advice, differs bool) {
 	return borrowedRemedies.advise(reason, c, session)
+}
+
+var superseded = say("The request was made before its policy's triggers or template changed, and a retry would run the template that it was made with.",
+	to("Let the policy make a new one", "delete nopr $request"))
+
+var supersededRemedies = remedies{
+	v1alpha1.ReasonRequestHalted: superseded, v1alpha1.ReasonRequestFailed: superseded,
+	v1alpha1.ReasonMaxFailures: superseded, v1alpha1.ReasonOperationsFailed: superseded,
+}
+
+// ForSuperseded returns the advice that replaces For's, for a policy or its request, once the policy has changed.
+func ForSuperseded(reason v1alpha1.Reason, c Case, session shell.Session) (advice Advice, differs bool) {
+	return supersededRemedies.advise(reason, c, session)
+}
+
+// ForPauseBy returns the advice for a request that the policy has paused.
+func ForPauseBy(policy *v1alpha1.NodeOperationPolicy, session shell.Session) Advice {
+	next := to("See what the policy waits for", "nodeops explain nopol/$name")
+	if policy.Spec.Suspend {
+		next = to("Let the policy go on", "nodeops resume nopol/$name")
+	}
+	table := remedies{v1alpha1.ReasonPaused: say("Its policy has paused it, and only the policy lifts that.", next)}
+	advice, _ := table.advise(v1alpha1.ReasonPaused, Case{Name: policy.Name}, session)
+	return advice
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/drift"
 	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
 	"github.com/nodeops-dev/nodeops/internal/plugin/view"
 )
@@ -26,6 +27,8 @@ type Policy struct {
 	Stalled  bool                   `json:"stalled"`
 	Reason   v1alpha1.Reason        `json:"reason,omitempty"`
 	Message  string                 `json:"message,omitempty"`
+	// CannotTell is set while Drifted is 0 only because the triggers have not been read.
+	CannotTell bool `json:"cannotTell,omitempty"`
 }
 
 // addPolicies keeps, if narrowed, to those that select one of the nodes. An older installation has no such kind.
@@ -43,6 +46,7 @@ func (o *Overview) addPolicies(ctx context.Context, c client.Reader, nodes []cor
 		line := Policy{
 			Name: policy.Name, Type: policy.Spec.Request.Template.Type, Selected: status.Selected, Drifted: status.Drifted, Why: status.TriggerSummary,
 			Stalled: meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled), Reason: status.Reason, Message: status.Message,
+			CannotTell: drift.CannotTell(status),
 		}
 		if line.Stalled {
 			stalled = append(stalled, line)
@@ -67,5 +71,9 @@ func (p Policy) row(wide bool) screen.Row {
 	if wide {
 		reason = view.Why(p.Reason, p.Message)
 	}
-	return screen.NewRow(tone, p.Name, string(p.Type), fmt.Sprintf("%d/%d", p.Drifted, p.Selected), p.Why, reason)
+	count := fmt.Sprintf("%d/%d", p.Drifted, p.Selected)
+	if p.CannotTell {
+		count = fmt.Sprintf("?/%d", p.Selected)
+	}
+	return screen.NewRow(tone, p.Name, string(p.Type), count, p.Why, reason)
 }
