@@ -36,8 +36,12 @@ func (h *handlers) prepareJobHook(ctx context.Context, op *Operation, hook v1alp
 	return nil, nil
 }
 
-func (h *handlers) jobHook(ctx context.Context, hook v1alpha1.Hook, record v1alpha1.JobRecord) (*v1alpha1.Blocker, error) {
+func (h *handlers) jobHook(ctx context.Context, op *Operation, hook v1alpha1.Hook, record v1alpha1.JobRecord) (*v1alpha1.Blocker, error) {
 	status, err := h.Jobs.Run(ctx, record)
+	// A failure keeps the blockers, which must not say that the Job still runs. In a rollback they are the failed phase's.
+	if err == nil && hook.At != v1alpha1.OnRollback {
+		op.Blockers = nil
+	}
 	switch {
 	case err != nil || status.State == job.Succeeded:
 		return nil, err

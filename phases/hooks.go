@@ -110,7 +110,7 @@ func (h *handlers) runHook(ctx context.Context, op *Operation, hook v1alpha1.Hoo
 	case hook.Job != nil && record.Job == nil:
 		return h.prepareJobHook(ctx, op, hook)
 	case hook.Job != nil:
-		obstacle, err = h.jobHook(ctx, hook, *record.Job)
+		obstacle, err = h.jobHook(ctx, op, hook, *record.Job)
 	case hook.HTTP != nil:
 		obstacle, err = h.httpHook(ctx, op, hook)
 	case hook.Prometheus != nil:

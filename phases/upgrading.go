@@ -142,6 +142,8 @@ func (h *handlers) runUpgrade(ctx context.Context, op *Operation) (fsm.Outcome, 
 }
 
 func (h *handlers) judgeUpgrade(op *Operation, node *corev1.Node, status job.Status) (fsm.Outcome, error) {
+	// The blockers of a phase that fails are kept, and must not say that a Job which has ended still runs.
+	op.Blockers = nil
 	name, wanted, info := op.Upgrade.Job.Name, op.Spec.Upgrade, node.Status.NodeInfo
 	rebooted := info.BootID != "" && info.BootID != op.Upgrade.BootID
 	lacking := ""

@@ -148,6 +148,19 @@ func TestJobHooks(t *testing.T) {
 	s.runs(template, s.Name+"-new1", 2)
 }
 
+func TestAFailedHookJobNoLongerBlocks(t *testing.T) {
+	s := parallel(t)
+	release := make(chan struct{})
+	template := s.script(until(release, func(context.Context, rig.Run) error { return errors.New("no backup") }))
+	op := s.Operate("{type: Drain, node: %s, hooks: [{name: backup, at: BeforeStart, job: {template: %s}}]}", s.Node("a"), template)
+	s.Await(op, v1alpha1.PhasePreStartHooks, v1alpha1.ReasonJobRunning)
+	close(release)
+	s.Await(op, v1alpha1.PhaseFailed, v1alpha1.ReasonJobFailed)
+	if len(op.Status.Blockers) > 0 {
+		t.Errorf("the Job has ended, and the blockers are %+v", op.Status.Blockers)
+	}
+}
+
 func TestPrometheusHooks(t *testing.T) {
 	s := parallel(t)
 	var opened sync.Map

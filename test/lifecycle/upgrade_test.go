@@ -107,6 +107,9 @@ func TestAJobThatIsDeletedOrSuspendedNeverRunsAgain(t *testing.T) {
 			s.awaitRun(rig.HangingTemplate, node)
 			stop(s, jobOf(op))
 			s.Await(op, v1alpha1.PhaseFailed, v1alpha1.ReasonJobFailed)
+			if len(op.Status.Blockers) > 0 {
+				t.Errorf("the Job has ended, and the blockers are %+v", op.Status.Blockers)
+			}
 			s.runs(rig.HangingTemplate, node, 1)
 			s.Must(rig.Held(s.GetNode(node), marks.Failed))
 		})
