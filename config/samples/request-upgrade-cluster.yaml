@@ -1,5 +1,5 @@
-# Upgrades the control plane, and then the workers. apt-upgrade is a PodTemplate
-# that an admin has installed in the controller's namespace.
+# Upgrades the control plane, and then the workers. Install config/templates, and
+# run "kubeadm upgrade apply" on the first control-plane node, beforehand.
 apiVersion: nodeops.dev/v1alpha1
 kind: NodeOperationRequest
 metadata:
@@ -10,7 +10,7 @@ spec:
     - {key: node-role.kubernetes.io/control-plane, operator: Exists}
   template:
     type: Upgrade
-    upgrade: {template: apt-upgrade, version: v1.34.3}
+    upgrade: {template: kubeadm-upgrade, version: v1.34.3}
 ---
 apiVersion: nodeops.dev/v1alpha1
 kind: NodeOperationRequest
@@ -23,7 +23,7 @@ spec:
     - {key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}
   template:
     type: Upgrade
-    upgrade: {template: apt-upgrade, version: v1.34.3}
+    upgrade: {template: kubeadm-upgrade, version: v1.34.3}
   groupBy: topology.kubernetes.io/zone
   concurrency: 6
   concurrencyPerGroup: 2

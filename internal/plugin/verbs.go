@@ -35,7 +35,7 @@ here too, or say what to use instead.`,
 	long: `Drain each node, run a PodTemplate from the controller's namespace on it, wait
 for the proof that it worked, and return the node to service.`,
 	example: `  # Upgrade a pool, one zone after the other
-  kubectl nodeops upgrade -l pool=workers --template apt-upgrade \
+  kubectl nodeops upgrade -l pool=workers --template kubeadm-upgrade \
     --version v1.34.3 --group-by topology.kubernetes.io/zone \
     --one-group-at-a-time
 
