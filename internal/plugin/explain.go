@@ -1,7 +1,9 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/fleet"
 	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/plugin/advice"
 	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
@@ -72,6 +75,7 @@ func (a *app) explain(ctx context.Context, format *output, subject cluster.Subje
 		a.adviseOperation(e, op)
 		explainBlockers(page, op)
 		explainHandOvers(page, op)
+		a.explainForce(page, op, now)
 	} else {
 		e.Status = subject.Request.Status
 		if err := a.explainRequest(ctx, e, page, subject.Request, format.few(10)); err != nil {
@@ -120,7 +124,7 @@ func (a *app) adviseOperation(e *explanation, op *v1alpha1.NodeOperation) {
 }
 
 func caseOf(op *v1alpha1.NodeOperation) advice.Case {
-	c, status := advice.Case{Name: op.Name, Node: string(op.Spec.Node)}, &op.Status
+	c, status := advice.Case{Name: op.Name, Node: string(op.Spec.Node), Forces: forces(op)}, &op.Status
 	if !status.Phase.Finished() {
 		c.Operation = op.Name
 	}
@@ -162,6 +166,31 @@ func explainBlockers(page *screen.Page, op *v1alpha1.NodeOperation) {
 	}
 }
 
+func forces(op *v1alpha1.NodeOperation) bool {
+	return op.Spec.Drain != nil && op.Spec.Drain.OnTimeout == v1alpha1.OnTimeoutForce
+}
+
+// explainForce says what onTimeout: Force has done, or when it will.
+func (a *app) explainForce(page *screen.Page, op *v1alpha1.NodeOperation, now time.Time) {
+	status := &op.Status
+	if status.Drain != nil && status.Drain.Forced {
+		page.Gap()
+		page.Textf(screen.Warning, 2, "It was forced: the pods that were left at the deadline were deleted past their budgets.")
+		return
+	}
+	fate := map[v1alpha1.Phase]string{
+		v1alpha1.PhaseWaitingPods: "the pods that it waits for are evicted",
+		v1alpha1.PhaseDraining:    "the pods that are left are deleted past their budgets",
+	}[status.Phase]
+	if !forces(op) || fate == "" || status.Deadline == nil {
+		return
+	}
+	page.Gap()
+	page.Textf(screen.Warning, 2, "onTimeout is Force: at %s, in %s, %s. To do that now:",
+		status.Deadline.Local().Format(time.TimeOnly), view.Age(status.Deadline.Sub(now)), fate)
+	page.Linef(screen.Plain, "    %s", a.cluster.Kubectl("patch", "nop", op.Name, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"timeouts":{%q:"1s"}}}`, status.Phase)))
+}
+
 func (a *app) explainAftermath(ctx context.Context, page *screen.Page, op *v1alpha1.NodeOperation) {
 	status := &op.Status
 	page.Gap()
@@ -198,12 +227,52 @@ func (a *app) explainRequest(ctx context.Context, e *explanation, page *screen.P
 			seen[status.Reason] = true
 			page.Gap()
 			page.Textf(view.Tone(&status.PhaseStatus, now), 2, "%s: %s", child.Spec.TargetName(), view.Why(status.Reason, status.Message))
+			a.explainForce(page, child, now)
 			a.adviseOperation(e, child)
 		}
 	}
 	a.adviseByPolicy(ctx, e, request)
-	a.advise(e, request.Status.Reason, advice.Case{Name: request.Name, Request: request.Name})
+	c := advice.Case{Name: request.Name, Request: request.Name}
+	if request.Status.Reason == v1alpha1.ReasonTargetHeld {
+		held, err := a.heldTargets(ctx, request)
+		if err != nil {
+			return err
+		}
+		if len(held) > 0 {
+			c.Node = held[0]
+			page.Gap()
+			page.Textf(screen.Warning, 2, "Queued, and under a hold: %s", text.Some(held, cmp.Or(few, len(held))))
+		}
+	}
+	a.advise(e, request.Status.Reason, c)
 	return nil
+}
+
+// heldTargets returns the held nodes that a request has yet to start on, in the order of their groups.
+func (a *app) heldTargets(ctx context.Context, request *v1alpha1.NodeOperationRequest) (held []string, err error) {
+	var queued v1alpha1.NodeOperationList
+	var nodes corev1.NodeList
+	if err := a.cluster.List(ctx, &queued, client.MatchingLabels{v1alpha1.RequestLabel: request.Name},
+		client.MatchingFields{"status.phase": string(v1alpha1.PhasePending)}); err != nil {
+		return nil, err
+	}
+	if err := a.cluster.List(ctx, &nodes); err != nil {
+		return nil, err
+	}
+	groups := map[string]string{}
+	for i := range queued.Items {
+		target := fleet.TargetOf(&queued.Items[i])
+		groups[string(target.Node)] = target.Group
+	}
+	for i := range nodes.Items {
+		node := &nodes.Items[i]
+		_, isQueued := groups[node.Name]
+		if _, isHeld := marks.HoldOf(node); isHeld && isQueued {
+			held = append(held, node.Name)
+		}
+	}
+	slices.SortFunc(held, func(a, b string) int { return cmp.Or(cmp.Compare(groups[a], groups[b]), cmp.Compare(a, b)) })
+	return held, nil
 }
 
 func (a *app) startedChildren(ctx context.Context, request *v1alpha1.NodeOperationRequest) (children []*v1alpha1.NodeOperation, err error) {

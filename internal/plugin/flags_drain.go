@@ -41,10 +41,10 @@ func (d *drainFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType) {
 	rule("wait-for-pods", v1alpha1.ActionWait, "Let the pods that match this `selector` end by themselves first")
 	rule("evict", v1alpha1.ActionEvict, "Evict the pods that match this `selector`, even protected ones")
 	rule("surge-pods", v1alpha1.ActionSurge, "Start a replacement before evicting each pod that matches this `selector`")
-	flags.BoolVar(&d.surgeAll, "surge-all-pods", false, "Do so for every Deployment's pod that no other rule matches")
+	flags.BoolVar(&d.surgeAll, "surge-all-pods", false, "Start a replacement before evicting each Deployment's pod that no other rule matches")
 	flags.StringVar(&d.podSelector, "pod-selector", "", "Drain only the pods that match this `selector`")
 	flags.BoolVar(&d.force, "force", false, "Evict pods that have no controller; nothing brings them back")
-	flags.Int64Var(&d.gracePeriod, "grace-period", -1, "`Seconds` that each pod gets to stop; if negative, its own")
+	flags.Int64Var(&d.gracePeriod, "grace-period", -1, "How many `seconds` each pod gets to stop; if negative, its own")
 	flags.DurationVar(&d.timeout, "timeout", 0, "Limit on waiting for pods, and on evicting them (default 3h and 1h)")
 	d.onTimeout.register(cmd, "on-timeout", "", "Whether to give up at a timeout, or delete the pods despite their budgets",
 		string(v1alpha1.OnTimeoutRollBack), string(v1alpha1.OnTimeoutForce))
@@ -118,8 +118,8 @@ func (d *drainFlags) apply(template *v1alpha1.OperationTemplate, flags *pflag.Fl
 		spec.LocalVolumes = v1alpha1.LocalVolumesDiscard
 	}
 	if d.timeout > 0 {
-		setTimeout(template, v1alpha1.PhaseWaitingPods, d.timeout)
-		setTimeout(template, v1alpha1.PhaseDraining, d.timeout)
+		setPhaseTime(&template.Timeouts, v1alpha1.PhaseWaitingPods, d.timeout)
+		setPhaseTime(&template.Timeouts, v1alpha1.PhaseDraining, d.timeout)
 	}
 	if !reflect.ValueOf(spec).IsZero() {
 		template.Drain = &spec

@@ -16,10 +16,10 @@ import (
 
 // templateFlags say what is done to each target.
 type templateFlags struct {
-	kind             v1alpha1.OperationType
-	specFile, reason string
-	timeouts         map[string]string
-	approvals        []string
+	kind                 v1alpha1.OperationType
+	specFile, reason     string
+	timeouts, stuckAfter map[string]string
+	approvals            []string
 
 	drain drainFlags
 
@@ -33,10 +33,10 @@ func (t *templateFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType
 	flags := cmd.Flags()
 	switch kind {
 	case v1alpha1.Upgrade:
-		flags.StringVar(&t.podTemplate, "template", "", "`Name` of the PodTemplate to run on each node")
-		flags.StringVar(&t.version, "version", "", "`Version` that the kubelet must report afterwards")
+		flags.StringVar(&t.podTemplate, "template", "", "The `name` of the PodTemplate to run on each node")
+		flags.StringVar(&t.version, "version", "", "The `version` that the kubelet must report afterwards")
 		flags.BoolVar(&t.reboot, "reboot", false, "Require a new boot ID afterwards")
-		flags.StringVar(&t.image, "image", "", "`Image` that a database's members are to run")
+		flags.StringVar(&t.image, "image", "", "The `image` that a database's members are to run")
 		flags.Int32Var(&t.layout, "layout", 0, "Migrate a database to the layout of this `version`")
 	case v1alpha1.Cycle:
 		flags.BoolVar(&t.surge, "surge", true, "Bring the new machine into service before draining the old")
@@ -47,6 +47,8 @@ func (t *templateFlags) register(cmd *cobra.Command, kind v1alpha1.OperationType
 	}
 	flags.StringToStringVar(&t.timeouts, "phase-timeout", nil, "Timeout of a phase, as `PHASE=TIME`")
 	flags.Lookup("phase-timeout").DefValue = "" // or the help says "default []"
+	flags.StringToStringVar(&t.stuckAfter, "stuck-after", nil, "How long a phase may stall before it is stuck, as `PHASE=TIME`")
+	flags.Lookup("stuck-after").DefValue = ""
 	flags.StringArrayVar(&t.approvals, "approval", nil, "Wait for \"approve\" at a hook point, as `NAME[=POINT]` (default BeforeStart)")
 	flags.StringVar(&t.specFile, "spec", "", "YAML `file` with what flags cannot say, such as hooks: a spec with no target")
 }
@@ -61,12 +63,11 @@ func (t *templateFlags) build(flags *pflag.FlagSet) (template v1alpha1.Operation
 			return template, err
 		}
 	}
-	for phase, text := range t.timeouts {
-		timeout, err := parseDuration(text)
-		if err != nil {
-			return template, fmt.Errorf("--phase-timeout %s: %w", phase, err)
-		}
-		setTimeout(&template, v1alpha1.Phase(phase), timeout)
+	if err := setPhaseTimes(&template.Timeouts, t.timeouts); err != nil {
+		return template, fmt.Errorf("--phase-timeout %w", err)
+	}
+	if err := setPhaseTimes(&template.StuckAfter, t.stuckAfter); err != nil {
+		return template, fmt.Errorf("--stuck-after %w", err)
 	}
 	for _, approval := range t.approvals {
 		name, point, _ := strings.Cut(approval, "=")
@@ -114,11 +115,22 @@ func override[T any](flags *pflag.FlagSet, name string, field *T, value T) {
 	}
 }
 
-func setTimeout(template *v1alpha1.OperationTemplate, phase v1alpha1.Phase, timeout time.Duration) {
-	if template.Timeouts == nil {
-		template.Timeouts = map[v1alpha1.Phase]v1alpha1.Duration{}
+func setPhaseTimes(times *map[v1alpha1.Phase]v1alpha1.Duration, given map[string]string) error {
+	for phase, text := range given {
+		d, err := parseDuration(text)
+		if err != nil {
+			return fmt.Errorf("%s: %w", phase, err)
+		}
+		setPhaseTime(times, v1alpha1.Phase(phase), d)
 	}
-	template.Timeouts[phase] = durationOf(timeout)
+	return nil
+}
+
+func setPhaseTime(times *map[v1alpha1.Phase]v1alpha1.Duration, phase v1alpha1.Phase, d time.Duration) {
+	if *times == nil {
+		*times = map[v1alpha1.Phase]v1alpha1.Duration{}
+	}
+	(*times)[phase] = durationOf(d)
 }
 
 func parseDuration(text string) (time.Duration, error) {

@@ -56,7 +56,7 @@ func TestASelectorPastTheLimitIsRefused(t *testing.T) {
 	for selector, refused := range map[string]bool{"extra=false": false, "extra": true} {
 		request := &v1alpha1.NodeOperationRequest{}
 		request.Spec.NodeSelector, _ = parseSelector(selector)
-		if _, err := a.selected(t.Context(), &order{}, request); (err != nil) != refused || (refused && !strings.Contains(err.Error(), "the limit is 10000")) {
+		if _, err := a.selected(t.Context(), request); (err != nil) != refused || (refused && !strings.Contains(err.Error(), "the limit is 10000")) {
 			t.Errorf("%s: %v", selector, err)
 		}
 	}

@@ -76,7 +76,7 @@ func (a *app) operateCommand(v verb) *cobra.Command {
 		},
 	}
 	o.register(cmd, v.kind)
-	cmd.Flags().StringVar(&name, "name", "", "`Name` of the operation or request (default: made up)")
+	cmd.Flags().StringVar(&name, "name", "", "The `name` of the operation or request (default: made up)")
 	cmd.Flags().BoolVar(&paused, "paused", false, "Create it paused, for \"resume\" to start")
 	cmd.Flags().DurationVar(&ttl, "ttl", 0, "Delete the record this long after it ends (default: keep it)")
 	l.register(cmd, v.kind.Removes() || v.kind == v1alpha1.Upgrade)

@@ -52,6 +52,10 @@ func (a *app) subject(cmd *cobra.Command, o *order, arguments []string) (cluster
 		return cluster.Subject{}, err
 	}
 	spec, err := o.fleet.build()
+	// Before the template's flags are missed, since the file may turn out to be a manifest.
+	if err == nil && len(arguments)+len(o.files) > 0 {
+		spec.Nodes, err = a.readNames(cmd.Context(), arguments, o.files)
+	}
 	if err != nil {
 		return cluster.Subject{}, err
 	}
@@ -73,8 +77,6 @@ func (a *app) subject(cmd *cobra.Command, o *order, arguments []string) (cluster
 		}
 	case o.pool != "":
 		spec.Template.Pool, spec.Count = o.pool, o.count
-	default:
-		spec.Nodes, err = a.readNames(cmd.Context(), arguments, o.files)
 	}
 	if err := cmp.Or(err, checkLimits(&spec)); err != nil {
 		return cluster.Subject{}, err

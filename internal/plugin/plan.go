@@ -1,6 +1,8 @@
 package plugin
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -8,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
+	"github.com/nodeops-dev/nodeops/internal/plugin/names"
 	"github.com/nodeops-dev/nodeops/internal/plugin/plan"
 )
 
@@ -17,7 +21,8 @@ func (a *app) planCommand() *cobra.Command {
 	cmd.Short = "Show the order and all that would block; change nothing"
 	cmd.Long = `Show in which order the nodes would go, and all that would block them, by the
 controller's own rules. It only reads, and needs neither the controller nor its
-CRDs. It takes the flags of the command that it plans, by default drain.
+CRDs. It takes the flags of the command that it plans, by default drain, or
+with -f a manifest of NodeOperations or NodeOperationRequests.
 
 It exits with 0 if nothing blocks, with 2 if something does, and with 1 if it
 could not tell.`
@@ -25,7 +30,10 @@ could not tell.`
   kubectl nodeops plan worker-1
 
   # In which order would a pool be replaced?
-  kubectl nodeops plan cycle -l pool=workers --concurrency 3`
+  kubectl nodeops plan cycle -l pool=workers --concurrency 3
+
+  # What would this request do?
+  kubectl nodeops plan -f request.yaml`
 	for _, v := range verbs {
 		sub, name := a.planOf(v.kind), strings.ToLower(string(v.kind))
 		sub.Use, sub.Aliases, sub.Short = name+" (NODE... | -l SELECTOR | -f FILE)", v.aliases, "Plan \""+name+"\", with its flags"
@@ -47,31 +55,38 @@ func (a *app) planOf(kind v1alpha1.OperationType) *cobra.Command {
 			if i := slices.IndexFunc(arguments, namesPolicy); i >= 0 {
 				return errPolicy(arguments[i])
 			}
-			ctx := cmd.Context()
 			subject, err := a.subject(cmd, &o, arguments)
+			if manifest := (*names.ManifestError)(nil); errors.As(err, &manifest) && len(arguments)+len(o.files) == 1 {
+				return a.planManifest(cmd, &format, manifest.Content)
+			}
 			if err != nil {
 				return err
 			}
 			if err := a.connect(); err != nil {
 				return err
 			}
-			if _, err := a.resolve(ctx, &o, subject); err != nil {
-				return err
-			}
-			world, err := plan.Read(ctx, a.cluster, subject)
-			if err != nil {
-				return err
-			}
-			p, err := interruptibly(ctx, func() (*plan.Plan, error) { return plan.Make(world, subject, time.Now()) })
-			if err != nil {
-				return err
-			}
-			return a.printPlan(p, &format)
+			return a.plan(cmd.Context(), &o, &format, subject)
 		},
 	}
 	o.register(cmd, kind)
+	cmd.Flags().Lookup("filename").Usage = "Read node names or a manifest from a `file`, or with - from standard input"
 	format.register(cmd)
 	return cmd
+}
+
+func (a *app) plan(ctx context.Context, o *order, format *output, subject cluster.Subject) error {
+	if _, err := a.resolve(ctx, o, subject); err != nil {
+		return err
+	}
+	world, err := plan.Read(ctx, a.cluster, subject)
+	if err != nil {
+		return err
+	}
+	p, err := interruptibly(ctx, func() (*plan.Plan, error) { return plan.Make(world, subject, time.Now()) })
+	if err != nil {
+		return err
+	}
+	return a.printPlan(p, format)
 }
 
 func (a *app) printPlan(p *plan.Plan, format *output) error {

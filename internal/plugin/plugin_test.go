@@ -44,7 +44,8 @@ func TestFlagsMakeTheSpec(t *testing.T) {
 			template: {type: Decommission, decommission: {removeDead: true}}}`,
 		"drain a --surge-all-pods --surge-pods app=cart --skip x=y": `{type: Drain, node: a, drain: {rules: [
 			{action: Surge, selector: {matchLabels: {app: cart}}}, {action: Skip, selector: {matchLabels: {x: "y"}}}, {action: Surge}]}}`,
-		"join --pool gpu": `{type: Join, pool: gpu}`,
+		"drain a --stuck-after Draining=20m": `{type: Drain, node: a, stuckAfter: {Draining: 20m}}`,
+		"join --pool gpu":                    `{type: Join, pool: gpu}`,
 		`upgrade -l pool=a,pool=b,zone!=c --template t --version 1.34.3 --max-unavailable 10% --after first --window "0 2 * * 6 for 4h in Europe/Berlin"`: `{
 			nodeSelector: {matchLabels: {pool: a}, matchExpressions: [{key: pool, operator: In, values: [b]}, {key: zone, operator: NotIn, values: [c]}]},
 			template: {type: Upgrade, upgrade: {template: t, version: v1.34.3}}, maxUnavailable: 10%, after: [first],
@@ -78,6 +79,8 @@ func TestBadCommandLines(t *testing.T) {
 		"drain a b --concurrency=0":                       "from 1 to 10000",
 		"drain a b --one-group-at-a-time":                 "need --group-by",
 		`drain a --window "@daily for 1h in Mars"`:        "not an IANA time zone",
+		"drain -f ../../config/samples/drain.yaml":        "it is a manifest",
+		"drain a --stuck-after Draining=0s":               "--stuck-after Draining: ",
 		"drain -f no-such-file":                           "no such file",
 		"upgrade a":                                       "--template is required",
 		"upgrade a --image mysql:8":                       "need --member or --database",

@@ -18,7 +18,10 @@ func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "status", Short: "Show the whole cluster on one screen", Args: cobra.NoArgs,
 		Long: `Show the controller, the policies, the requests and operations that are unfinished
-or failed in the last day, the held targets, and the kubelets' versions by zone.`,
+or have failed, the held targets, and the kubelets' versions by zone.
+
+A failure shows for a day, or until it is retried or another operation starts on
+its target. An operation with leftovers shows until it is deleted.`,
 		Example: `  kubectl nodeops status
 
   # One pool, by instance type, with no list cut short

@@ -25,17 +25,17 @@ var nodeKind = corev1.SchemeGroupVersion.WithKind("Node")
 func (a *app) resolve(ctx context.Context, o *order, subject cluster.Subject) ([]string, error) {
 	var named []v1alpha1.ObjectName
 	switch request := subject.Request; {
-	case o.pool != "":
+	case subject.Template().Pool != "":
 		return nil, nil
-	case o.database.member != "":
+	case request == nil && subject.Operation.Spec.Member != nil:
 		return []string{subject.Operation.Spec.TargetName()}, a.resolveMember(ctx, &subject.Operation.Spec)
-	case o.database.database != "":
+	case request != nil && request.Spec.Database != nil:
 		_, err := a.findDatabase(ctx, request.Spec.Database)
 		return nil, err
 	case request == nil:
 		named = append(named, subject.Operation.Spec.Node)
 	case request.Spec.NodeSelector != nil:
-		return a.selected(ctx, o, request)
+		return a.selected(ctx, request)
 	default:
 		named = request.Spec.Nodes
 	}
@@ -58,7 +58,7 @@ func (a *app) resolve(ctx context.Context, o *order, subject cluster.Subject) ([
 	if op := subject.Operation; op != nil {
 		op.Spec.TargetUID = uids[string(op.Spec.Node)]
 	}
-	if len(missing) > 0 && o.fleet.spec.SkipMissing {
+	if len(missing) > 0 && subject.Request != nil && subject.Request.Spec.SkipMissing {
 		a.warn("skipping what does not exist: " + text.Some(missing, 5))
 	} else if len(missing) > 0 && !o.expect {
 		return nil, a.unknownNodes(o, missing, slices.Collect(maps.Keys(uids)))
@@ -80,7 +80,7 @@ func (a *app) unknownNodes(o *order, missing, known []string) error {
 	return fmt.Errorf("there is no node named %s%s; %s", missing[0], others, names.Hint(missing[0], known, fallback))
 }
 
-func (a *app) selected(ctx context.Context, o *order, request *v1alpha1.NodeOperationRequest) ([]string, error) {
+func (a *app) selected(ctx context.Context, request *v1alpha1.NodeOperationRequest) ([]string, error) {
 	selector, err := request.Spec.NodeSelector.Compile()
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (a *app) selected(ctx context.Context, o *order, request *v1alpha1.NodeOper
 	selected, err := a.cluster.Names(ctx, nodeKind, client.MatchingLabelsSelector{Selector: selector})
 	// A predecessor may yet add the nodes.
 	if err == nil && len(selected) == 0 && len(request.Spec.After) == 0 {
-		return nil, fmt.Errorf("no node matches %s; see their labels with %s", o.selector, a.cluster.Kubectl("get", "nodes", "--show-labels"))
+		return nil, fmt.Errorf("no node matches %s; see their labels with %s", selector, a.cluster.Kubectl("get", "nodes", "--show-labels"))
 	}
 	return selected, cmp.Or(err, checkTargetCount(len(selected)))
 }

@@ -65,6 +65,40 @@ func TestExplainGivesTheCommandThatFreesIt(t *testing.T) {
 	u.ok("explain", u.Name).said(`^ +\d\d:\d\d:\d\d +Cordoning +\d+\w+$`, `Succeeded$`, "Drained hold.*kubectl nodeops return "+node)
 }
 
+func TestExplainOfForce(t *testing.T) {
+	u := parallel(t)
+	node := u.Node("a")
+	u.Run(u.Deployment("web", 2), sandbox.Budget(u.Name, "web", 1))
+	// With no other node, the first pod's successor stays Pending.
+	drain := u.start("drain", node, "--name", u.Name).says("1/2 DisruptionBudget")
+	commands := decode[struct{ Advice []advice.Advice }](u.ok("explain", node, "-o", "json")).Advice[0].Commands
+
+	u.Patch(u.operation(u.Name), `{"spec": {"drain": {"onTimeout": "Force"}}}`)
+	u.ok("explain", node).said(`onTimeout is Force: at \d\d:`, `"Draining":"1s"`).neverSaid("Last resort")
+
+	u.Patch(u.operation(u.Name), `{"spec": {"drain": {"onTimeout": "RollBack"}}}`)
+	u.paste(commands[len(commands)-1].Line)
+	drain.exits(0).neverSaid(`Succeeded \d`)
+	u.ok("explain", node).said("It was forced")
+}
+
+func TestARequestThatWaitsForItsWindowAndThenForAHold(t *testing.T) {
+	u := parallel(t)
+	a, b := u.Node("a"), u.Node("b")
+	u.ok("drain", b)
+	manifest := u.ok("cycle", a, b, "--name", u.Name, "--dry-run=client", "-o", "yaml").out.String()
+	shell{t: t, kubeconfig: u.kubeconfig, stdin: manifest}.start("plan", "-f", "-").exits(2).said(a, "TargetHeld")
+
+	drain := u.start("drain", a, b, "--name", u.Name, "--window", "0 0 29 2 * for 1m").says("OutsideWindow")
+	u.ok("status", "-l", "scope="+u.Name).said("2 waiting", `OutsideWindow, opens in \d`)
+
+	u.Patch(u.request(u.Name), `{"spec": {"windows": null}}`)
+	drain.says("1/2 TargetHeld")
+	u.ok("explain", u.Name).said(`^ +kubectl nodeops return ` + b + `$`)
+	u.ok("return", b)
+	drain.exits(0).neverSaid(`(?s)` + a + ` Succeeded.*OutsideWindow`)
+}
+
 func TestStatus(t *testing.T) {
 	u := parallel(t)
 	zone := func(name string) sandbox.NodeOption {

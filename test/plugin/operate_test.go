@@ -142,12 +142,13 @@ func TestUpgradeHaltsAndIsRetried(t *testing.T) {
 	}))
 
 	u.start("upgrade", "-l", "scope="+u.Name, "--name", u.Name, "--template", u.Name, "--version", "1.34.1").exits(1).said(`is Halted`, a+` Failed.*JobFailed`)
-	u.ok("explain", u.Name).said(`^ +kubectl nodeops retry `+u.Name+`$`, `^ +kubectl -n nodeops-system logs job/\S+$`)
+	u.ok("explain", u.Name).said(`^ +kubectl nodeops retry `+u.Name+`$`, `^ +kubectl -n nodeops-system logs job/\S+$`, `0/2 done, 1 failed$`).neverSaid("JobRunning")
 	u.ok("status", "-l", "scope="+u.Name).said(`^`+u.Name+` +Upgrade +Halted`, `^`+a+` +Failed `, `v1.33.4 \(2\)`)
 	u.refused([]string{"retry", a}, "belongs to a request", "kubectl nodeops retry "+u.Name)
 
 	mended.Store(true)
-	u.ok("retry", u.Name)
+	u.ok("retry", u.Name).neverSaid(`JobFailed|Halted|0/0`)
+	u.ok("status", "-l", "scope="+u.Name).said("0 failed")
 	for _, node := range []string{a, b} {
 		if got := u.GetNode(node).Status.NodeInfo.KubeletVersion; got != "v1.34.1" {
 			t.Errorf("%s runs %s", node, got)

@@ -31,9 +31,11 @@ type Case struct {
 	Name string
 	// Operation is the name of one that can still be changed.
 	Operation string
-	Request   string
-	Node      string
-	Job       string
+	// Forces is set if it has onTimeout: Force already.
+	Forces  bool
+	Request string
+	Node    string
+	Job     string
 	// Member is NAMESPACE/NAME.
 	Member  string
 	Blocker v1alpha1.Blocker
@@ -91,6 +93,9 @@ func (c Case) variables(session shell.Session) map[string]string {
 	variables := map[string]string{
 		"name": c.Name, "op": c.Operation, "request": c.Request, "node": c.Node, "job": c.Job,
 		"system": session.ControllerNamespace, "ns": c.Blocker.Namespace,
+	}
+	if !c.Forces {
+		variables["unforced"] = c.Operation
 	}
 	if namespace, name, found := strings.Cut(c.Member, "/"); found && c.Blocker.Kind != "Pod" {
 		variables["ns"], variables["pod"] = namespace, name

@@ -23,8 +23,9 @@ var operationRemedies = remedies{
 	v1alpha1.ReasonQueued: say("It waits for its turn.", to("See what holds the request back", "nodeops explain nopr/$request")),
 	v1alpha1.ReasonLocked: say("Another operation holds the target, its database or the control plane. Wait for that one, or cancel it.",
 		status, to("Look at the one on this node", "nodeops explain node/$node")),
-	v1alpha1.ReasonTargetHeld: say("An earlier operation left a target drained or failed, and a request passes over such targets. Return it, or cancel its operation to drop it.",
-		status, to("Return the node", "nodeops return $node")),
+	v1alpha1.ReasonTargetHeld: say("An earlier operation left a target drained or failed. The request waits for it, and under oneGroupAtATime so do all later groups. "+
+		"Return the target, mend it with an operation of its own, or cancel its queued operation to drop it.",
+		to("If the node is sound, return it", "nodeops return $node"), status),
 	v1alpha1.ReasonControlPlaneDegraded: say("Going on could cost etcd its quorum. Repair and return the other node, or delete it if its machine is gone.", controlPlane),
 	v1alpha1.ReasonMaxActiveOperations:  say("Wait, or raise the controller's --max-active-operations. Paused and stuck operations count too.", status),
 	v1alpha1.ReasonClusterMaxUnavailable: say("Repair or return the nodes in the message, or raise the controller's --max-unavailable. A drained node counts until it is returned.",

@@ -10,7 +10,8 @@ var (
 	describePod = to("Look at the pod", "-n $ns describe pod $pod")
 	listPods    = to("Find the pods that are Pending or unready", "-n $ns get pods -o wide")
 	extend      = to("Give it longer", "nodeops extend $op 1h")
-	force       = to("Last resort: delete the pods at the deadline, despite their budgets", `patch nop $op --type=merge -p {"spec":{"drain":{"onTimeout":"Force"}}}`)
+	force       = to("Last resort: delete the pods now, despite their budgets",
+		`patch nop $unforced --type=merge -p {"spec":{"drain":{"onTimeout":"Force"},"timeouts":{"Draining":"1s"}}}`)
 )
 
 var podRemedies = remedies{

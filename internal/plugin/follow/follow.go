@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/fleet"
 	"github.com/nodeops-dev/nodeops/internal/plugin/cluster"
 	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
 	"github.com/nodeops-dev/nodeops/internal/plugin/view"
@@ -41,6 +42,9 @@ type follower struct {
 	leader   cluster.Leader
 	// lost is why the server cannot be watched just now.
 	lost error
+	// retry is the spec.retry that was unanswered when the following began, and listed whether the children have been read since.
+	retry  int32
+	listed bool
 
 	// said is the last line that was printed for each object, and noticed the last notice.
 	said    map[types.UID]string
@@ -51,9 +55,12 @@ type follower struct {
 // gives up if that long passes with neither an answer nor a sign of a controller.
 func Follow(ctx context.Context, c *cluster.Cluster, s *screen.Screen, subject cluster.Subject, patience time.Duration) (cluster.Subject, error) {
 	f := &follower{cluster: c, screen: s, subject: subject, children: map[types.UID]*v1alpha1.NodeOperation{}, said: map[types.UID]string{}}
+	if request := subject.Request; request != nil && awaitsRetry(request) {
+		f.retry = request.Spec.Retry
+	}
 	err := f.run(ctx, patience)
 	if subject.Operation != nil {
-		f.say(f.subject.Operation, subject.Operation.Spec.TargetName(), f.subject.Status())
+		f.sayOperation(f.subject.Operation)
 	} else if ended(f.subject) {
 		f.catchUp(ctx)
 	}
@@ -107,13 +114,17 @@ func StartedChildren(request *v1alpha1.NodeOperationRequest) []client.ListOption
 	}
 }
 
+func awaitsRetry(request *v1alpha1.NodeOperationRequest) bool {
+	return request.Status.Failed > 0 && request.Status.ObservedRetry < request.Spec.Retry
+}
+
 func ended(subject cluster.Subject) bool {
 	request := subject.Request
 	if request == nil {
 		return subject.Status().Phase.Finished()
 	}
 	status, cancelled := &request.Status, request.Spec.Cancel || request.DeletionTimestamp != nil
-	if !cancelled && status.Failed > 0 && status.ObservedRetry < request.Spec.Retry {
+	if !cancelled && awaitsRetry(request) {
 		return false
 	}
 	halted := status.Phase == v1alpha1.PhaseHalted && status.Running == 0 && status.ObservedGeneration == request.Generation && !cancelled
@@ -147,7 +158,7 @@ func (f *follower) hearOwn(n news) error {
 		f.subject.Request, _ = n.objects[0].(*v1alpha1.NodeOperationRequest)
 	}
 	if f.subject.Operation != nil {
-		f.say(f.subject.Object(), f.subject.Operation.Spec.TargetName(), f.subject.Status())
+		f.sayOperation(f.subject.Operation)
 	}
 	if (gone || n.deleted) && !ended(f.subject) {
 		return fmt.Errorf("%s was deleted before it was seen to end", f.subject)
@@ -162,6 +173,7 @@ func (f *follower) hearChildren(n news) error {
 	if n.listed {
 		clear(f.children)
 	}
+	var heard []*v1alpha1.NodeOperation
 	for _, object := range n.objects {
 		child := object.(*v1alpha1.NodeOperation)
 		// An earlier request of this name may have left operations with the same label.
@@ -169,10 +181,36 @@ func (f *follower) hearChildren(n news) error {
 			delete(f.children, child.UID)
 			continue
 		}
-		f.children[child.UID] = child
-		f.say(child, child.Spec.TargetName(), &child.Status.PhaseStatus)
+		f.children[child.UID], heard = child, append(heard, child)
+	}
+	if n.listed && !f.listed {
+		f.listed = true
+		f.passOverRetried(heard)
+	}
+	for _, child := range fleet.Latest(heard) {
+		f.sayOperation(child)
 	}
 	return nil
+}
+
+// passOverRetried takes as said the failures that are being tried again, which would read as the retry's own.
+func (f *follower) passOverRetried(children []*v1alpha1.NodeOperation) {
+	for _, child := range children {
+		if child.Status.Phase == v1alpha1.PhaseFailed && fleet.RetryOf(child) < f.retry {
+			f.said[child.UID] = view.Summary(&child.Status.PhaseStatus, view.Pods(child), time.Now())
+		}
+	}
+}
+
+// requestLags reports whether the request's status has yet to show a change to its spec, or that work has begun.
+func (f *follower) requestLags() bool {
+	request := f.subject.Request
+	status := &request.Status
+	if status.ObservedGeneration < request.Generation || (status.Phase == v1alpha1.PhaseHalted && awaitsRetry(request)) {
+		return true
+	}
+	return status.Reason == v1alpha1.ReasonOutsideWindow && status.Running == 0 &&
+		slices.ContainsFunc(slices.Collect(maps.Values(f.children)), func(child *v1alpha1.NodeOperation) bool { return !child.Status.Phase.Finished() })
 }
 
 // catchUp reads the children once more, since their watch may be behind the request's.
@@ -185,12 +223,20 @@ func (f *follower) catchUp(ctx context.Context) {
 		}
 		_ = f.hearChildren(n) // it has no error to pass on
 	}
-	f.say(f.subject.Request, f.subject.Name(), f.subject.Status())
+	f.sayRequest()
 }
 
-func (f *follower) say(object client.Object, name string, status *v1alpha1.PhaseStatus) {
+func (f *follower) sayOperation(op *v1alpha1.NodeOperation) {
+	f.say(op, op.Spec.TargetName(), &op.Status.PhaseStatus, view.Pods(op))
+}
+
+func (f *follower) sayRequest() {
+	f.say(f.subject.Request, f.subject.Name(), f.subject.Status(), view.Done(f.subject.Request))
+}
+
+func (f *follower) say(object client.Object, name string, status *v1alpha1.PhaseStatus, progress string) {
 	now := time.Now()
-	if summary := view.Summary(status, now); !f.screen.Live() && status.ObservedGeneration > 0 && f.said[object.GetUID()] != summary {
+	if summary := view.Summary(status, progress, now); !f.screen.Live() && status.ObservedGeneration > 0 && f.said[object.GetUID()] != summary {
 		f.said[object.GetUID()] = summary
 		f.screen.Linef(screen.Plain, "%s %s %s", now.Format(time.TimeOnly), name, summary)
 	}
@@ -209,8 +255,8 @@ func (f *follower) notice() string {
 func (f *follower) draw() {
 	notice := f.notice()
 	if !f.screen.Live() {
-		if f.subject.Request != nil {
-			f.say(f.subject.Request, f.subject.Name(), f.subject.Status())
+		if f.subject.Request != nil && !f.requestLags() {
+			f.sayRequest()
 		}
 		if notice != f.noticed && notice != "" {
 			f.screen.Linef(screen.Plain, "%s %s", time.Now().Format(time.TimeOnly), notice)

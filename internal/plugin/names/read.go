@@ -32,7 +32,15 @@ var (
 	heading   = regexp.MustCompile(`(?i)^(names?|nodes?|hosts?|(node|host)_?name):?$`)
 	columns   = regexp.MustCompile(`[,;\t]|  |^[^a-z]*$`)
 	emptyCell = regexp.MustCompile(`^("")?[,;]`)
+	manifest  = regexp.MustCompile(`(?m)(^|[{,])\s*"?apiVersion"?\s*:`)
 )
+
+// ManifestError means that a file holds Kubernetes objects. It has the content, since a pipe can be read only once.
+type ManifestError struct{ Content []byte }
+
+func (*ManifestError) Error() string {
+	return "it is a manifest, not a list of node names; give it alone to plan -f, or to kubectl apply -f"
+}
 
 // Read returns the names in a file, in order and without repeats. A table, as
 // kubectl get nodes prints it or under a heading, gives its first column.
@@ -51,6 +59,9 @@ func Read(r io.Reader) ([]string, error) {
 	for i, line := range lineBreak.Split(string(content), -1) {
 		line, _, _ = strings.Cut(colour.ReplaceAllString(line, ""), "#")
 		if err := list.add(strings.TrimSpace(strings.Map(dropInvisible, line))); err != nil {
+			if manifest.Match(content) {
+				return nil, &ManifestError{Content: content}
+			}
 			return nil, fmt.Errorf("line %d: %w", i+1, err)
 		}
 	}

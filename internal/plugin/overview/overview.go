@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,7 +22,7 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/plugin/view"
 )
 
-// recently is how long a failure stays in view, unless it has leftovers.
+// recently is how long a failure stays in view at most, unless it has leftovers.
 const recently = 24 * time.Hour
 
 // Options choose what is shown.
@@ -38,10 +39,12 @@ type Overview struct {
 	Policies   []Policy   `json:"policies,omitempty"`
 	Requests   []Work     `json:"requests"`
 	Operations []Work     `json:"operations"`
-	Holds      []Hold     `json:"holds"`
-	Databases  []Database `json:"databases,omitempty"`
-	GroupBy    string     `json:"groupBy"`
-	Groups     []Group    `json:"groups"`
+	// Queued counts the operations that wait in a request, which are not listed.
+	Queued    int        `json:"queued"`
+	Holds     []Hold     `json:"holds"`
+	Databases []Database `json:"databases,omitempty"`
+	GroupBy   string     `json:"groupBy"`
+	Groups    []Group    `json:"groups"`
 
 	now time.Time
 }
@@ -57,15 +60,16 @@ type Controller struct {
 
 // Work is an operation or a request.
 type Work struct {
-	Name      string                 `json:"name"`
-	Type      v1alpha1.OperationType `json:"type"`
-	Target    string                 `json:"target,omitempty"`
-	Phase     v1alpha1.Phase         `json:"phase"`
-	Progress  string                 `json:"progress,omitempty"`
-	Stuck     bool                   `json:"stuck"`
-	Reason    v1alpha1.Reason        `json:"reason,omitempty"`
-	Message   string                 `json:"message,omitempty"`
-	Leftovers int                    `json:"leftovers,omitempty"`
+	Name       string                 `json:"name"`
+	Type       v1alpha1.OperationType `json:"type"`
+	Target     string                 `json:"target,omitempty"`
+	Phase      v1alpha1.Phase         `json:"phase"`
+	Progress   string                 `json:"progress,omitempty"`
+	Stuck      bool                   `json:"stuck"`
+	Reason     v1alpha1.Reason        `json:"reason,omitempty"`
+	Message    string                 `json:"message,omitempty"`
+	Leftovers  int                    `json:"leftovers,omitempty"`
+	NextWindow *metav1.Time           `json:"nextWindow,omitempty"`
 
 	subject cluster.Subject
 }
@@ -176,6 +180,9 @@ func (o *Overview) addWork(operations []v1alpha1.NodeOperation, requests []v1alp
 			concerned[request.UID] = true
 		}
 		queued := op.Request() != nil && !op.Status.Phase.Started()
+		if queued {
+			o.Queued++
+		}
 		superseded := op.Status.Phase.Finished() && op.Status.StartedAt != nil && op.Status.StartedAt.Time.Before(lastStart[op.Spec.TargetName()])
 		if len(op.Status.Leftovers) > 0 || (o.current(&op.Status.PhaseStatus) && !queued && !superseded) {
 			shown = append(shown, op)
@@ -184,12 +191,13 @@ func (o *Overview) addWork(operations []v1alpha1.NodeOperation, requests []v1alp
 	view.SortByUrgency(shown, o.now)
 	for _, op := range shown {
 		work := o.work(cluster.Subject{Operation: op})
-		work.Target, work.Leftovers = op.Spec.TargetName(), len(op.Status.Leftovers)
+		work.Target, work.Progress, work.Leftovers = op.Spec.TargetName(), view.Pods(op), len(op.Status.Leftovers)
 		o.Operations = append(o.Operations, work)
 	}
 	for i := range requests {
 		if request := &requests[i]; o.current(&request.Status.PhaseStatus) && (only == nil || concerned[request.UID]) {
 			work := o.work(cluster.Subject{Request: request})
+			work.Progress, work.NextWindow = view.Done(request), request.Status.NextWindow
 			work.Stuck = work.Stuck || request.Status.Stuck > 0
 			o.Requests = append(o.Requests, work)
 		}
@@ -209,7 +217,7 @@ func (o *Overview) current(status *v1alpha1.PhaseStatus) bool {
 func (o *Overview) work(subject cluster.Subject) Work {
 	status := subject.Status()
 	return Work{
-		Name: subject.Name(), Type: subject.Template().Type, Phase: status.Phase, Progress: status.Progress,
+		Name: subject.Name(), Type: subject.Template().Type, Phase: status.Phase,
 		Stuck: status.IsStuck(o.now), Reason: status.Reason, Message: status.Message, subject: subject,
 	}
 }

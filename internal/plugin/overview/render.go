@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/marks"
 	"github.com/nodeops-dev/nodeops/internal/plugin/screen"
 	"github.com/nodeops-dev/nodeops/internal/plugin/view"
@@ -59,7 +60,7 @@ func (o *Overview) renderHeadline(page *screen.Page) {
 		}
 	}
 	page.Textf(screen.Plain, 0, "Operations: %d running, %d stuck, %d waiting, %d failed. Held: %d.",
-		running, stuck, waiting, len(o.Operations)-running-stuck-waiting, len(o.Holds))
+		running, stuck, waiting+o.Queued, len(o.Operations)-running-stuck-waiting, len(o.Holds))
 }
 
 func section[T any](page *screen.Page, few int, items []T, heading []string, row func(T) screen.Row) {
@@ -82,6 +83,8 @@ func (o *Overview) workRow(w Work, name string, wide bool) screen.Row {
 	status, why := w.subject.Status(), string(w.Reason)
 	if wide {
 		why = view.Why(w.Reason, w.Message)
+	} else if w.Reason == v1alpha1.ReasonOutsideWindow && w.NextWindow != nil {
+		why += ", opens in " + view.Age(w.NextWindow.Sub(o.now))
 	}
 	if w.Leftovers > 0 {
 		why = text.Count(w.Leftovers, "leftover", "leftovers") + ", " + why

@@ -53,9 +53,20 @@ func Why(reason v1alpha1.Reason, message string) string {
 	return string(reason) + ": " + message
 }
 
+// Pods is how many of the pods have left. It is empty once the operation is about something else.
+func Pods(op *v1alpha1.NodeOperation) string {
+	switch op.Status.Phase {
+	case v1alpha1.PhaseWaitingPods, v1alpha1.PhaseHandingOver, v1alpha1.PhaseRemovingLabels, v1alpha1.PhaseDraining, v1alpha1.PhaseForcing:
+		if op.Status.Progress != "0/0" {
+			return op.Status.Progress
+		}
+	}
+	return ""
+}
+
 // Summary is a status in one line. It has no time in it, so it changes only with the status.
-func Summary(status *v1alpha1.PhaseStatus, now time.Time) string {
-	return strings.Join(strings.Fields(Phase(status, now)+" "+status.Progress+" "+Why(status.Reason, status.Message)), " ")
+func Summary(status *v1alpha1.PhaseStatus, progress string, now time.Time) string {
+	return strings.Join(strings.Fields(Phase(status, now)+" "+progress+" "+Why(status.Reason, status.Message)), " ")
 }
 
 // Elapsed is how long it has run, or ran, or has waited to start.
@@ -119,7 +130,7 @@ func timeline(op *v1alpha1.NodeOperation, width int, now time.Time) (rows []scre
 				row.Tone, row.Cells = screen.Warning, append(row.Cells, cause.Event)
 			}
 		case !entry.Phase.Finished():
-			row.Cells = append(row.Cells, Age(now.Sub(entry.StartedAt.Time)), strings.TrimSpace(bar(status.Progress, width)+"  "+clock(&status.PhaseStatus, now)))
+			row.Cells = append(row.Cells, Age(now.Sub(entry.StartedAt.Time)), strings.TrimSpace(bar(Pods(op), width)+"  "+clock(&status.PhaseStatus, now)))
 		}
 		rows = append(rows, row)
 	}

@@ -18,8 +18,8 @@ func Request(page *screen.Page, request *v1alpha1.NodeOperationRequest, children
 	status := &request.Status
 	page.Table(0, screen.NewRow(screen.Strong, string(request.Spec.Template.Type), request.Name,
 		Phase(&status.PhaseStatus, now), Elapsed(&status.PhaseStatus, request.CreationTimestamp.Time, now)))
-	if progress := bar(status.Progress, page.Width); progress != "" {
-		page.Linef(screen.Plain, "  %s", progress)
+	if progress := bar(Done(request), page.Width); progress != "" {
+		page.Linef(screen.Plain, "  %s done%s%s", progress, also(status.Failed, "failed"), also(status.Skipped, "skipped"))
 	}
 	if why := Why(status.Reason, status.Message); why != "" {
 		page.Textf(Tone(&status.PhaseStatus, now), 2, "%s", why)
@@ -38,6 +38,21 @@ func Request(page *screen.Page, request *v1alpha1.NodeOperationRequest, children
 	}
 	page.Gap()
 	page.Table(2, rows...)
+}
+
+// Done is how many of the targets have succeeded, as the groups count. The status's progress has the failures in it too.
+func Done(request *v1alpha1.NodeOperationRequest) string {
+	if request.Status.Total == 0 {
+		return request.Status.Progress
+	}
+	return fmt.Sprintf("%d/%d", request.Status.Succeeded, request.Status.Total)
+}
+
+func also(count int32, word string) string {
+	if count == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", %d %s", count, word)
 }
 
 // Notable returns those of a request's latest operations that run or have failed, trouble first.
@@ -69,7 +84,7 @@ func Operations(page *screen.Page, operations []*v1alpha1.NodeOperation, few int
 			break
 		}
 		status := &op.Status.PhaseStatus
-		rows = append(rows, screen.NewRow(Tone(status, now), op.Spec.TargetName(), Phase(status, now), status.Progress,
+		rows = append(rows, screen.NewRow(Tone(status, now), op.Spec.TargetName(), Phase(status, now), Pods(op),
 			Elapsed(status, op.CreationTimestamp.Time, now), string(status.Reason)))
 	}
 	page.Table(2, rows...)

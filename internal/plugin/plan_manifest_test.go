@@ -1,0 +1,53 @@
+package plugin
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+)
+
+func TestEverySampleRequestCanBePlanned(t *testing.T) {
+	paths, _ := filepath.Glob("../../config/samples/request-*.yaml")
+	if len(paths) == 0 {
+		t.Fatal("found no sample")
+	}
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if all, err := decodeManifest(content); err != nil || len(all) != strings.Count(string(content), "\nkind: NodeOperationRequest") {
+			t.Errorf("%s: got %v and %v", path, all, err)
+		}
+	}
+}
+
+func TestBadManifests(t *testing.T) {
+	const (
+		operation = "apiVersion: nodeops.dev/v1alpha1\nkind: NodeOperation\nspec: "
+		request   = "apiVersion: nodeops.dev/v1alpha1\nkind: NodeOperationRequest\nspec: "
+		drain     = operation + "{type: Drain, node: a}\n"
+	)
+	for _, c := range []struct{ line, manifest, want string }{
+		{"plan -", request + "{nodes: [a], concurency: 2, template: {type: Drain}}", `unknown field "spec.concurency"`},
+		{"plan -", request + "{template: {type: Drain}}", "exactly one of nodes,"},
+		{"plan -", request + "{count: -1, template: {type: Join, pool: a}}", "at least 1"},
+		{"plan -", operation + "{type: Reboot, node: a}", "not a type"},
+		{"plan -", operation + "{type: Upgrade, node: a}", "needs the field upgrade"},
+		{"plan -", `{"apiVersion": "v1", "kind": "Pod"}`, "has no NodeOperation or"},
+		{"plan -", "apiVersion: nodeops.dev/v1alpha1\nkind: NodeOp", "has no kind NodeOp"},
+		{"plan - --concurrency 2", drain, "--concurrency cannot be used"},
+		{"plan upgrade -", drain, "has the type Drain"},
+		{"plan b -", drain, "give it alone"},
+		{"plan - -o json", "# two\n---\n" + drain + "---\n" + drain, "has 2 objects"},
+	} {
+		streams, in, _, errOut := genericiooptions.NewTestIOStreams()
+		in.WriteString(c.manifest)
+		if code := Run(t.Context(), split("kubectl-nodeops "+c.line+" --kubeconfig "+os.DevNull), streams); code != 1 || !strings.Contains(errOut.String(), c.want) {
+			t.Errorf("%s of %q: got status %d and %q, want %q", c.line, c.manifest, code, errOut, c.want)
+		}
+	}
+}
