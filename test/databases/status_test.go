@@ -22,7 +22,7 @@ func (f *fixture) metrics() any {
 	f.Must(err)
 	var ours []string
 	for line := range strings.Lines(all) {
-		if strings.Contains(line, `"`+f.Name+"/") {
+		if strings.Contains(line, `"`+f.Name+"/") || strings.Contains(line, `database_namespace="`+f.Name+`"`) {
 			ours = append(ours, line)
 		}
 	}

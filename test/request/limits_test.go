@@ -205,10 +205,14 @@ func TestR2ANodeThatCannotBeDrainedGoesLast(t *testing.T) {
 	s.awaitCounts(request, counts{Total: 4, Queued: 1, Running: 1, Succeeded: 2, Stuck: 1})
 	s.wantEqual("order", []string{"a3", "a4", "a1"}, s.seen.read().started)
 	s.wantStalled(request, true)
-	trouble := request.Status.Trouble
-	if len(trouble) != 1 || trouble[0].Target != s.name("a1") || trouble[0].Reason != api.ReasonUnmanagedPod {
-		t.Errorf("trouble is %+v", trouble)
-	}
+	// Within so short a stuckAfter, the operation may not yet have saved its reason.
+	sandbox.Eventually(t, func() error {
+		err := rig.Refresh(t.Context(), s.Client, request)
+		if trouble := request.Status.Trouble; err == nil && (len(trouble) != 1 || trouble[0].Target != s.name("a1") || trouble[0].Reason != api.ReasonUnmanagedPod) {
+			err = fmt.Errorf("trouble is %+v", trouble)
+		}
+		return err
+	})
 }
 
 func TestR3NodesThatShareATightBudgetDoNotRunTogether(t *testing.T) {
