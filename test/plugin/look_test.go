@@ -110,7 +110,7 @@ func TestStatus(t *testing.T) {
 	u.ok("drain", drained, "--reason", hostile)
 	spec := filepath.Join(t.TempDir(), "spec.yaml")
 	u.Must(os.WriteFile(spec, []byte("stuckAfter: {WaitingPods: 1s}\n"), 0o600))
-	u.start("drain", blocked, "--spec", spec, "--concurrency=1", "--name", u.Name).says(`WaitingPods \(stuck\)`)
+	u.start("drain", blocked, "--spec", spec, "--concurrency=1", "--name", u.Name).says(`WaitingPods \(stuck\).*DoNotDisrupt`)
 
 	mine := "--selector=scope=" + u.Name
 	u.ok("status", mine).said(`^Controller: running on `, `0 running, 1 stuck`, `^`+u.Name+` +Drain +Running +0/1`,
