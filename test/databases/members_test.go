@@ -173,8 +173,10 @@ func TestMemberWaitsForItsBudgetAndForRollouts(t *testing.T) {
 
 	release := db.Ring.Hold("db-2", scyllamodel.CQL)
 	f.Patch(f.set(), `{"spec": {"template": {"metadata": {"annotations": {"restarted": "now"}}}}}`)
-	f.Remove(budget)
+	// The budget goes only afterwards: a pass that had read the StatefulSet before the patch would find nothing in its way.
 	f.Await(op, v1alpha1.PhaseQuiescing, v1alpha1.ReasonRolloutInProgress)
+	f.Remove(budget)
+	sandbox.Consistently(t, rig.Quiet, f.Is(op, v1alpha1.PhaseQuiescing, v1alpha1.ReasonRolloutInProgress))
 	release()
 	f.succeeds(op)
 }
