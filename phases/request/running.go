@@ -72,8 +72,12 @@ func running(r *Request, closed admission.Wait) (fsm.Event, fsm.Report) {
 // queueWait is what holds back the queued operations of a request that is open.
 func (r *Request) queueWait() admission.Wait {
 	// Between one operation's end and the next one's start, the admitter's last word is out of date.
-	// So is its word on the windows, which the request has just read itself.
-	if r.Queue.Holds() && r.Queue.Reason != v1alpha1.ReasonOutsideWindow && (r.Running > 0 || r.Queue.Idle) {
+	current := r.Queue.Idle
+	if r.Running > 0 {
+		// So is its word on a window that the request has just found open.
+		current = r.Queue.Reason != v1alpha1.ReasonOutsideWindow
+	}
+	if r.Queue.Holds() && current {
 		return r.Queue.Wait
 	}
 	var paused []string

@@ -19,6 +19,7 @@ var kept = map[uint64]string{
 	854:  "a surge's patch landed after the rollback, and orphaned a pod",
 	922:  "a drain evicted a member that HandingOver had not seen",
 	1533: "a patch landed after the rollback, and left a pod without its labels",
+	1821: "a request whose window had just opened gave no reason for its wait",
 	1954: "a pod ran on under a namesake of its node, without its labels",
 	2304: "the admitter took an operation's namesake for the old one, and never started it",
 	4023: "a new leader honoured a grant that a pause had forfeited",
