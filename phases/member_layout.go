@@ -25,7 +25,7 @@ func checkLayout(ctx context.Context, op *Operation, c *members.Cluster, rack *m
 	}
 	layout := &v1alpha1.LayoutRecord{NewService: c.Spec.Layouts[i].ServiceName}
 	if service := c.Service(layout.NewService); service == nil || service.Spec.ClusterIP != corev1.ClusterIPNone {
-		return refuse(v1alpha1.ReasonServiceMissing, "there is no headless Service %s in namespace %s", layout.NewService, c.Namespace)
+		return refuse(v1alpha1.ReasonLayoutRefused, "there is no headless Service %s in namespace %s", layout.NewService, c.Namespace)
 	}
 	op.Member.Layout = layout
 

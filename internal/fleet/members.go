@@ -37,7 +37,7 @@ func Members(ctx context.Context, reader client.Reader, spec *v1alpha1.NodeOpera
 	for _, name := range dbc.Spec.StatefulSets {
 		set := &appsv1.StatefulSet{}
 		if err := reader.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: name}, set); apierrors.IsNotFound(err) {
-			return nil, report(v1alpha1.ReasonRackMissing, "StatefulSet %s of DatabaseCluster %s does not exist", name, key), nil
+			return nil, report(v1alpha1.ReasonTargetNotFound, "StatefulSet %s of DatabaseCluster %s does not exist", name, key), nil
 		} else if err != nil {
 			return nil, refusal, fmt.Errorf("get StatefulSet %s: %w", name, err)
 		}

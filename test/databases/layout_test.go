@@ -113,6 +113,6 @@ func TestLayoutAcceptsWhatGitOpsRecreated(t *testing.T) {
 func TestLayoutNeedsItsService(t *testing.T) {
 	f, _ := orchestrated(t)
 	f.Remove(&corev1.Service{ObjectMeta: f.db.Meta(sandboxdb.NewService)})
-	f.fails(f.On("db-0", v1alpha1.Upgrade, toLayout), v1alpha1.ReasonServiceMissing, "Service mysql")
+	f.fails(f.On("db-0", v1alpha1.Upgrade, toLayout), v1alpha1.ReasonLayoutRefused, "Service mysql")
 	f.want("the replicas", *f.set().Spec.Replicas, "3")
 }
