@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -139,7 +140,15 @@ func (k *take) saw(body []byte) error {
 }
 
 func (k *take) keep(ctx context.Context, f fixture, replacing int) error {
-	w, err := k.site.capture(ctx, k.Name, k.db, atOneRevision(k.Client, k.Name))
+	var w world
+	err := sandbox.Await(ctx, func() (err error) {
+		// An upgrade can be proved before its Job's success is counted, and a resumed one is held to this end.
+		w, err = k.site.capture(ctx, k.Name, k.db, atOneRevision(k.Client, k.Name))
+		if err == nil && f.Phase == api.PhaseSucceeded && slices.ContainsFunc(each[batchv1.Job](w, "Job"), uncounted) {
+			err = errors.New("a Job's end has not been counted")
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -150,6 +159,8 @@ func (k *take) keep(ctx context.Context, f fixture, replacing int) error {
 	k.fixtures = append(k.fixtures, f)
 	return err
 }
+
+func uncounted(job *batchv1.Job) bool { return job.Status.Succeeded+job.Status.Failed == 0 }
 
 const retrying = "retrying"
 
