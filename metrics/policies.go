@@ -2,8 +2,6 @@ package metrics
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/drift"
@@ -23,7 +21,7 @@ func collectPolicies(out chan<- prometheus.Metric, policies []v1alpha1.NodeOpera
 		emit(out, policySelected, float64(status.Selected), name)
 		emit(out, policyStalled, bit(drift.Stalls(status.Reason)), name, string(status.Reason))
 		// A zero would read as "all current".
-		if drifted := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionDrifted); drifted != nil && drifted.Status != metav1.ConditionUnknown {
+		if !drift.CannotTell(status) {
 			emit(out, policyDrifted, float64(status.Drifted), name)
 			for trigger, count := range status.Triggers {
 				emit(out, policyTrigger, float64(count), name, string(trigger))
