@@ -22,7 +22,7 @@ import (
 const writerPace = 2 * time.Millisecond
 
 func switchoverBenchmark(flags *flag.FlagSet) func(context.Context) error {
-	rounds := flags.Int("rounds", 15, "Switchovers of each kind, taken in turns.")
+	rounds := flags.Int("rounds", 25, "Switchovers of each kind, taken in turns.")
 	return func(ctx context.Context) error {
 		if *rounds < 1 {
 			return errors.New("-rounds must be at least 1")
@@ -117,10 +117,16 @@ func (s switchovers) byHand(ctx context.Context, primary int) (func() error, err
 	to := others[0]
 	var written, extra string
 	var timedOut bool
+	awaitWrites := func() error {
+		return errors.Join(
+			from.DB.QueryRowContext(ctx, "SELECT @@global.gtid_executed").Scan(&written),
+			to.DB.QueryRowContext(ctx, "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 5)", written).Scan(&timedOut),
+		)
+	}
 	err := errors.Join(
+		awaitWrites(),
 		from.Exec(ctx, "SET PERSIST super_read_only = ON, read_only = ON"),
-		from.DB.QueryRowContext(ctx, "SELECT @@global.gtid_executed").Scan(&written),
-		to.DB.QueryRowContext(ctx, "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 5)", written).Scan(&timedOut),
+		awaitWrites(),
 		to.DB.QueryRowContext(ctx, "SELECT GTID_SUBTRACT(@@global.gtid_executed, ?)", written).Scan(&extra),
 	)
 	if err != nil || timedOut || extra != "" {

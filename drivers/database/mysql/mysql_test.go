@@ -91,10 +91,14 @@ type switcher interface {
 func (f *fixture) open(t *testing.T) switcher { return f.openAs(t, mysqld.User, mysqld.Password) }
 
 func (f *fixture) openAs(t *testing.T, user, password string) switcher {
+	return f.openWith(t, mysql.Driver{Timeout: 2 * time.Second}, user, password)
+}
+
+func (f *fixture) openWith(t *testing.T, driver mysql.Driver, user, password string) switcher {
 	secret := mysqld.Credentials()
 	secret["username"], secret["password"] = []byte(user), []byte(password)
 	spec := v1alpha1.DatabaseClusterSpec{MySQL: &v1alpha1.MySQLSpec{CredentialsSecretName: "orders-admin", Port: int32(f.port), MaxLagSeconds: 3}}
-	return drivertest.Open(t, mysql.Driver{Timeout: 2 * time.Second}, spec, f.members, secret).(switcher)
+	return drivertest.Open(t, driver, spec, f.members, secret).(switcher)
 }
 
 func (f *fixture) until(t *testing.T, verdict string, i int) {
@@ -146,6 +150,7 @@ func TestOnRealServers(t *testing.T) {
 		{"ca.crt", f.caCrtRequiresTLSAndItsChain},
 		{"stopped, lagging and delayed replicas", f.unfitReplicas},
 		{"table lock on the primary", f.blockedFence},
+		{"candidate that falls behind at the fence", f.lastWriteMissed},
 		{"old primary restarted before the promotion", f.restartedPrimary},
 		{"switchover abandoned with the candidate detached", f.abandoned},
 		{"old primary unfenced before the promotion", f.unfencedMeanwhile},
@@ -206,6 +211,9 @@ func (f *fixture) unfitReplicas(t *testing.T) {
 	defer unlock()
 	f.until(t, "ReplicationLag", 2)
 	drivertest.Want(t, db.Fence(ctx, f.members[0], f.members[2]), "ReplicationLag", "did not catch up")
+	if !f.servers[0].TakesWrites(ctx) {
+		t.Error("the writes were stopped for a candidate that was behind already")
+	}
 	drivertest.Want(t, db.Promote(ctx, f.members[0], f.members[2]), "ReplicationLag")
 	must(t, db.Unfence(ctx, f.members[0]))
 }
@@ -213,6 +221,31 @@ func (f *fixture) unfitReplicas(t *testing.T) {
 func (f *fixture) blockedFence(t *testing.T) {
 	defer f.lockOrders(t, 0, "WRITE")()
 	drivertest.Want(t, f.open(t).Fence(t.Context(), f.members[0], f.members[1]), "FenceBlocked", "orders-0")
+}
+
+// lastWriteMissed holds the fence up with a table lock, and slips in a write that the candidate cannot apply.
+func (f *fixture) lastWriteMissed(t *testing.T) {
+	// The fence must outwait this test's own statements, on a busy machine too.
+	db, ctx := f.openWith(t, mysql.Driver{}, mysqld.User, mysqld.Password), t.Context()
+	writer, err := f.servers[0].DB.Conn(ctx)
+	must(t, err)
+	_, err = writer.ExecContext(ctx, "LOCK TABLES shop.orders WRITE")
+	must(t, err)
+	fenced := make(chan error, 1)
+	go func() { fenced <- db.Fence(ctx, f.members[0], f.members[1]) }()
+	drivertest.Until(t, "done", func() error {
+		return f.servers[0].DB.QueryRowContext(ctx, "SELECT id FROM information_schema.processlist WHERE info LIKE 'SET PERSIST%'").Scan(new(int))
+	})
+	defer f.lockOrders(t, 1, "READ")()
+	_, inserted := writer.ExecContext(ctx, "INSERT INTO shop.orders VALUES (-2)")
+	_, unlocked := writer.ExecContext(ctx, "UNLOCK TABLES")
+	must(t, errors.Join(inserted, unlocked, writer.Close()))
+
+	drivertest.Want(t, <-fenced, "ReplicationLag", "did not catch up")
+	if f.servers[0].TakesWrites(ctx) {
+		t.Error("the primary was not fenced")
+	}
+	must(t, db.Unfence(ctx, f.members[0]))
 }
 
 func (f *fixture) restartedPrimary(t *testing.T) {

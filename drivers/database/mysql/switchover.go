@@ -16,6 +16,10 @@ func (c *cluster) Fence(ctx context.Context, from, to database.Member) error {
 	if err := rehearse(ctx, candidate); err != nil {
 		return err
 	}
+	// Whatever the candidate applies now, it need not apply while the writes stand still.
+	if _, err := awaitWrites(ctx, primary, candidate); err != nil {
+		return err
+	}
 	if err := primary.fence(ctx); err != nil {
 		return err
 	}
@@ -65,20 +69,24 @@ func (c *cluster) takeHeadStart() (ready string) {
 	return h.candidate
 }
 
-// catchUp returns nil once the candidate has exactly the fenced primary's
-// transactions. Seconds_Behind_Source proves nothing: it reads 0 on a replica
-// that is cut off.
-func catchUp(ctx context.Context, primary, candidate *server) error {
-	written, err := value[string](ctx, primary, primary.timeout, "SELECT @@global.gtid_executed")
-	if err != nil {
-		return err
+// awaitWrites returns what the primary has written so far, once the candidate has
+// applied it. Seconds_Behind_Source proves nothing: it reads 0 on a replica that is cut off.
+func awaitWrites(ctx context.Context, primary, candidate *server) (written string, err error) {
+	if written, err = value[string](ctx, primary, primary.timeout, "SELECT @@global.gtid_executed"); err != nil {
+		return "", err
 	}
 	timedOut, err := value[bool](ctx, candidate, 2*candidate.timeout, "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, ?)", written, candidate.timeout.Seconds())
+	if err == nil && timedOut {
+		err = database.Wait(v1alpha1.ReasonReplicationLag, "%s did not catch up with %s within %s", candidate.Name, primary.Name, candidate.timeout)
+	}
+	return written, err
+}
+
+// catchUp returns nil once the candidate has exactly the fenced primary's transactions.
+func catchUp(ctx context.Context, primary, candidate *server) error {
+	written, err := awaitWrites(ctx, primary, candidate)
 	if err != nil {
 		return err
-	}
-	if timedOut {
-		return database.Wait(v1alpha1.ReasonReplicationLag, "%s did not catch up with %s within %s", candidate.Name, primary.Name, candidate.timeout)
 	}
 	extra, err := value[string](ctx, candidate, candidate.timeout, "SELECT GTID_SUBTRACT(@@global.gtid_executed, ?)", written)
 	if err == nil && extra != "" {
