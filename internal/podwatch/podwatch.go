@@ -54,12 +54,15 @@ func (w *Watcher) Watched(ctx context.Context, operation, node string) ([]*corev
 	if err != nil {
 		return nil, err
 	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	return pods, w.open(operation, node, pods, version)
 }
 
-// open replaces the operation's view with one that starts from a list.
+// open replaces the operation's view with one that starts from a list. The caller holds the
+// lock: one operation's Fresh may replace another's view, and must not bring back one that has ended.
 func (w *Watcher) open(operation, node string, pods []*corev1.Pod, version string) error {
-	w.Forget(operation)
+	w.forget(operation)
 	// The server closes watches at will. This one resumes where it left off.
 	events, err := watchtools.NewRetryWatcherWithContext(w.lifetime, version, &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
@@ -74,9 +77,7 @@ func (w *Watcher) open(operation, node string, pods []*corev1.Pod, version strin
 	for _, pod := range pods {
 		v.pods[pod.UID] = pod
 	}
-	w.mu.Lock()
 	w.views[operation] = v
-	w.mu.Unlock()
 	go w.follow(operation, v, events)
 	return nil
 }
@@ -91,6 +92,8 @@ func (w *Watcher) Glance(ctx context.Context, node string) ([]*corev1.Pod, error
 // in the cluster for this, so keep it for where a stale answer would do harm.
 func (w *Watcher) Fresh(ctx context.Context, node string) ([]*corev1.Pod, error) {
 	pods, version, err := w.list(ctx, node, "")
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	// A view that has missed a pod would have its operation forget that pod again at the next pass.
 	for _, operation := range w.behind(node, pods) {
 		err = errors.Join(err, w.open(operation, node, pods, version))
@@ -99,8 +102,6 @@ func (w *Watcher) Fresh(ctx context.Context, node string) ([]*corev1.Pod, error)
 }
 
 func (w *Watcher) behind(node string, fresh []*corev1.Pod) (operations []string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	for operation, v := range w.views {
 		if v.node == node && slices.ContainsFunc(fresh, func(pod *corev1.Pod) bool { return v.pods[pod.UID] == nil }) {
 			operations = append(operations, operation)
@@ -113,6 +114,10 @@ func (w *Watcher) behind(node string, fresh []*corev1.Pod) (operations []string)
 func (w *Watcher) Forget(operation string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.forget(operation)
+}
+
+func (w *Watcher) forget(operation string) {
 	if v := w.views[operation]; v != nil {
 		v.stop()
 		delete(w.views, operation)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +24,7 @@ import (
 type server struct {
 	*podwatch.Watcher
 	t       *testing.T
+	api     *clienttesting.Fake
 	listed  []corev1.Pod
 	watches chan opened
 }
@@ -35,7 +38,9 @@ func pod(name, version string) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), ResourceVersion: version}}
 }
 
-func serve(t *testing.T) *server {
+func serve(t *testing.T) *server { return serveAndWake(t, func(string) {}) }
+
+func serveAndWake(t *testing.T, wake func(string)) *server {
 	s, api := &server{t: t, listed: []corev1.Pod{*pod("a", "9")}, watches: make(chan opened, 8)}, &clienttesting.Fake{}
 	api.AddReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return true, &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "10"}, Items: s.listed}, nil
@@ -45,7 +50,7 @@ func serve(t *testing.T) *server {
 		s.watches <- w
 		return true, w, nil
 	})
-	s.Watcher = podwatch.New(t.Context(), &fake.FakeCoreV1{Fake: api}, func(string) {})
+	s.api, s.Watcher = api, podwatch.New(t.Context(), &fake.FakeCoreV1{Fake: api}, wake)
 	s.shows("a")
 	return s
 }
@@ -92,4 +97,25 @@ func TestAFreshListCorrectsAWatchThatLags(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.shows("a", "b")
+}
+
+// One operation's rollback may list a node that another has just finished with.
+func TestAFreshListBringsBackNoViewThatHasEnded(t *testing.T) {
+	for range 2000 {
+		var woken atomic.Bool
+		s := serveAndWake(t, func(string) { woken.Store(true) })
+		s.listed = append(s.listed, *pod("b", "10"))
+		var both sync.WaitGroup
+		listing := make(chan struct{})
+		s.api.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+			close(listing)
+			return false, nil, nil
+		})
+		both.Go(func() { <-listing; s.Forget("op") })
+		_, err := s.Fresh(t.Context(), "node")
+		both.Wait()
+		if s.WakeNamespace(""); err != nil || woken.Load() {
+			t.Fatalf("the forgotten operation was woken: %t; error: %v", woken.Load(), err)
+		}
+	}
 }
