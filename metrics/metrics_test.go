@@ -218,6 +218,16 @@ func TestWhenARequestIsBlocked(t *testing.T) {
 	}
 }
 
+func TestStuckOperationsAreAmongTheRunning(t *testing.T) {
+	s := newScene(t)
+	s.addRequest("", "phase: Running, running: 3, stuck: 2")
+	s.expect("request_stuck", "request_stuck_operations request=req 2")
+	s.expect("request_operations",
+		"request_operations request=req state=failed 0", "request_operations request=req state=queued 0",
+		"request_operations request=req state=running 3",
+		"request_operations request=req state=skipped 0", "request_operations request=req state=succeeded 0")
+}
+
 func TestTroubleInOnePoolIsOneSeriesUntilTheRequestEnds(t *testing.T) {
 	s := newScene(t)
 	s.addFailure("first", "type: Join, pool: p", 0)
