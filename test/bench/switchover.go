@@ -22,7 +22,7 @@ import (
 const writerPace = 2 * time.Millisecond
 
 func switchoverBenchmark(flags *flag.FlagSet) func(context.Context) error {
-	rounds := flags.Int("rounds", 25, "Switchovers of each kind, taken in turns.")
+	rounds := flags.Int("rounds", 50, "Switchovers of each kind, taken in turns. Fewer give an unsteady median.")
 	return func(ctx context.Context) error {
 		if *rounds < 1 {
 			return errors.New("-rounds must be at least 1")
