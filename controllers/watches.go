@@ -28,7 +28,7 @@ func endedOrReplaced(was, is *v1alpha1.NodeOperation) bool {
 }
 
 func requestMoved(was, is *v1alpha1.NodeOperationRequest) bool {
-	return edited(was, is) || was.Status.Phase != is.Status.Phase
+	return edited(was, is) || was.Status.Phase != is.Status.Phase || was.Status.ObservedRetry != is.Status.ObservedRetry
 }
 
 func nodeChanged(was, is *corev1.Node) bool {

@@ -35,8 +35,18 @@ func Gate(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOperati
 		wait = admission.Waitf(v1alpha1.ReasonInvalidSpec, "%v", err)
 	case !state.Open:
 		wait = admission.Waitf(v1alpha1.ReasonOutsideWindow, "the next window opens at %s", state.Opens.UTC().Format(time.RFC3339))
+	case creatingRetries(request, latest):
+		wait = admission.Waitf(v1alpha1.ReasonCreatingOperations, "its retries are being created")
 	}
 	return wait, state
+}
+
+// creatingRetries keeps the order of a retry's operations, and of their groups, from
+// depending on which was created first. It does not wait for a rollback, which may take hours.
+func creatingRetries(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOperation) bool {
+	return request.Status.ObservedRetry < request.Spec.Retry && slices.ContainsFunc(latest, func(child *v1alpha1.NodeOperation) bool {
+		return child.Status.Phase.Finished() && OwedRetry(request, child)
+	})
 }
 
 // Selected returns the names of the request's targets, of their replacements,

@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -41,6 +42,33 @@ func TestTheGroupWhoseTurnItIs(t *testing.T) {
 	} {
 		if got := fleet.Limits(request, c.children, nil).Group; got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestNothingStartsUntilEveryRetryExists(t *testing.T) {
+	request := &api.NodeOperationRequest{Spec: api.NodeOperationRequestSpec{MaxFailures: 2, Retry: 1}}
+	child := func(phase api.Phase, retry int32) *api.NodeOperation {
+		op := fleet.NewChild(request, fleet.Target{}, retry)
+		if op.Status.Phase = phase; phase != api.PhasePending {
+			op.Status.Cause = &api.Cause{Event: "Failed"}
+		}
+		return op
+	}
+	for name, c := range map[string]struct {
+		other    *api.NodeOperation
+		observed int32
+		want     api.Reason
+	}{
+		"another has yet to be created":  {child(api.PhaseFailed, 0), 0, api.ReasonCreatingOperations},
+		"all have been created":          {child(api.PhasePending, 1), 0, ""},
+		"a rollback may take hours":      {child(api.PhaseRollingBack, 0), 0, ""},
+		"a retry has failed in its turn": {child(api.PhaseFailed, 1), 0, ""},
+		"a failure came after the retry": {child(api.PhaseFailed, 0), 1, ""},
+	} {
+		request.Status.ObservedRetry = c.observed
+		if got, _ := fleet.Gate(request, []*api.NodeOperation{child(api.PhasePending, 1), c.other}, time.Time{}); got.Reason != c.want {
+			t.Errorf("%s: the gate says %q, want %q", name, got.Reason, c.want)
 		}
 	}
 }

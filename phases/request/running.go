@@ -122,7 +122,7 @@ func (h *handlers) retryFailed(ctx context.Context, r *Request) error {
 	var targets []fleet.Target
 	outstanding := false
 	for _, child := range r.Children {
-		if fleet.Failing(child) && fleet.RetryOf(child) < wanted {
+		if fleet.OwedRetry(r.Object, child) {
 			outstanding = true
 			if child.Status.Phase.Finished() {
 				target := fleet.TargetOf(child)
