@@ -84,7 +84,7 @@ func (r *requestReconciler) advance(ctx context.Context, m *requestMemory, objec
 		}
 		switch {
 		case step.Again:
-		case object.Status.Phase.Finished() && !slices.ContainsFunc(children, hasLeftovers):
+		case object.Status.Phase.Finished() && step.Err == nil && !slices.ContainsFunc(children, hasLeftovers):
 			return r.retire(ctx, object)
 		default:
 			return m.requeue(r.clock.Now(), wakeAt, step.Err != nil), nil

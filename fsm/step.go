@@ -23,7 +23,8 @@ type Result[P ~string] struct {
 	Harmless bool
 	// WakeAt is when to step again if nothing else happens. It may be zero.
 	WakeAt time.Time
-	// Err is the handler's error, already in State.Report. Retry with back-off.
+	// Err is the handler's error. Retry with back-off. It is in State.Report too,
+	// except in a final phase, whose report says how things ended.
 	Err error
 }
 
@@ -64,7 +65,7 @@ func (s *step[P, S]) run(ctx context.Context) {
 	// The deadline is judged only after the handler has looked, so that work
 	// which finished while the caller was away still succeeds.
 	overdue := !s.State.Deadline.IsZero() && !s.clock.Now().Before(s.State.Deadline)
-	if s.Err = s.handle(context.WithValue(ctx, overdueKey{}, overdue), row); s.Err != nil {
+	if s.Err = s.handle(context.WithValue(ctx, overdueKey{}, overdue), row); s.Err != nil && !row.Final {
 		s.State.report(Report{Reason: ReasonRetrying, Message: s.Err.Error()}, s.stamp())
 	}
 	if overdue && !s.Again {

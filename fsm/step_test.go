@@ -190,6 +190,21 @@ func TestAFailedLastActKeepsThePhase(t *testing.T) {
 	m.after(0).is("Good", "")
 }
 
+func TestAnErrorAfterTheEndLeavesTheLastReport(t *testing.T) {
+	withAftermath := rows()
+	withAftermath[4].Run = follow("Bad")
+	table, err := fsm.NewTable("t", withAftermath...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := begin(t, "First").after(time.Hour)
+	m.err, m.ran = errors.New("no"), nil
+	m.Result = table.Step(t.Context(), m, m.State, m.controls, &m.script)
+	if m.is("Bad", fsm.ReasonTimedOut, "Bad"); !errors.Is(m.Err, m.err) {
+		t.Errorf("error = %v", m.Err)
+	}
+}
+
 func TestAHandlersMistakesAreErrors(t *testing.T) {
 	for want, outcome := range map[string]fsm.Outcome{"no outcome": {}, "fire Unheard in First": fsm.Fire("Unheard", fsm.Report{})} {
 		m := begin(t, "First")

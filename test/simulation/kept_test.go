@@ -24,6 +24,7 @@ var kept = map[uint64]string{
 	2304: "the admitter took an operation's namesake for the old one, and never started it",
 	4023: "a new leader honoured a grant that a pause had forfeited",
 	6922: "the rollback of a surge left its own note on a pod",
+	9942: "a finished request tried only once to cancel an operation that was created late",
 }
 
 func TestKeptSeeds(t *testing.T) {
