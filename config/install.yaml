@@ -5228,7 +5228,7 @@ spec:
           timeoutSeconds: 5
         # No limits: memory grows with the cluster, and a killed controller leaves nodes cordoned.
         resources:
-          requests: {cpu: 100m, memory: 160Mi}
+          requests: {cpu: 100m, memory: 192Mi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

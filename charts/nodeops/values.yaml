@@ -33,7 +33,7 @@ podLabels: {}
 podAnnotations: {}
 
 resources:
-  requests: {cpu: 100m, memory: 160Mi}
+  requests: {cpu: 100m, memory: 192Mi}
 
 # The default makes the PriorityClass "nodeops".
 priorityClassName: ""
