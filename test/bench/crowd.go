@@ -15,8 +15,17 @@ import (
 
 const crowdSize = 50
 
+// company is what else runs while a drain is timed.
+type company struct {
+	name     string
+	template *v1alpha1.OperationTemplate // Nil for no crowd.
+	phase    v1alpha1.Phase
+	times    []time.Duration
+}
+
 func crowdBenchmark(flags *flag.FlagSet) func(context.Context) error {
-	rounds := flags.Int("rounds", 15, "Drains in each company. The median counts.")
+	turns := flags.Int("turns", 6, "Turns of each company.")
+	rounds := flags.Int("rounds", 10, "Drains in each turn. The median of all turns counts.")
 	return func(ctx context.Context) error {
 		tarpit := rig.StartTarpit()
 		defer tarpit.Close()
@@ -24,38 +33,39 @@ func crowdBenchmark(flags *flag.FlagSet) func(context.Context) error {
 		callTarpit := v1alpha1.OperationTemplate{Type: v1alpha1.Drain, Hooks: []v1alpha1.Hook{
 			{Name: "hangs", At: v1alpha1.BeforeDrain, HTTP: &v1alpha1.HTTPHook{Port: int32(tarpit.Port())}},
 		}}
+		companies := []*company{
+			{name: "alone"},
+			{name: "beside 50 that pods block", template: &waitForPods, phase: v1alpha1.PhaseWaitingPods},
+			{name: "beside 50 whose hooks hang", template: &callTarpit, phase: v1alpha1.PhasePreDrainHooks},
+		}
 		return onStage(ctx, func(s *stage) error {
-			if err := s.fill(ctx, crowdSize+3**rounds, podsOnEachNode, 0); err != nil {
+			drains := *turns * *rounds * len(companies)
+			if err := s.fill(ctx, crowdSize+drains, podsOnEachNode, 0); err != nil {
 				return err
 			}
-			rows, next := []string{"A DRAIN OF 10 PODS\tMEDIAN\t90TH PERCENTILE"}, crowdSize
-			var alone time.Duration
-			for _, company := range []struct {
-				name     string
-				template *v1alpha1.OperationTemplate
-				phase    v1alpha1.Phase
-			}{
-				{name: "alone"},
-				{"beside 50 that pods block", &waitForPods, v1alpha1.PhaseWaitingPods},
-				{"beside 50 whose hooks hang", &callTarpit, v1alpha1.PhasePreDrainHooks},
-			} {
-				if err := s.gather(ctx, company.template, company.phase); err != nil {
-					return err
-				}
-				var times []time.Duration
-				for range *rounds {
-					time.Sleep(100 * time.Millisecond)
-					start := time.Now()
-					if err := s.drainByOperation(ctx, fleetNode(next)); err != nil {
+			next := crowdSize
+			for turn := range *turns {
+				progress("Turn %d of %d.", turn+1, *turns)
+				// The order rotates, or a change in the machine's speed would pass for a crowd's effect.
+				for i := range companies {
+					c := companies[(turn+i)%len(companies)]
+					if err := s.gather(ctx, c); err != nil {
 						return err
 					}
-					times, next = append(times, time.Since(start)), next+1
+					for range *rounds {
+						time.Sleep(100 * time.Millisecond)
+						start := time.Now()
+						if err := s.drainByOperation(ctx, fleetNode(next)); err != nil {
+							return err
+						}
+						c.times, next = append(c.times, time.Since(start)), next+1
+					}
 				}
-				if company.template == nil {
-					alone = median(times)
-				}
-				rows = append(rows, fmt.Sprintf("%s\t%s (%.2fx)\t%s", company.name, median(times).Round(time.Millisecond),
-					median(times).Seconds()/alone.Seconds(), quantile(times, 0.9).Round(time.Millisecond)))
+			}
+			rows := []string{"A DRAIN OF 10 PODS\tMEDIAN\t90TH PERCENTILE"}
+			for _, c := range companies {
+				rows = append(rows, fmt.Sprintf("%s\t%s (%.2fx)\t%s", c.name, median(c.times).Round(time.Millisecond),
+					median(c.times).Seconds()/median(companies[0].times).Seconds(), quantile(c.times, 0.9).Round(time.Millisecond)))
 			}
 			printTable(rows...)
 			return nil
@@ -63,19 +73,18 @@ func crowdBenchmark(flags *flag.FlagSet) func(context.Context) error {
 	}
 }
 
-// gather replaces every operation by a crowd, and waits until all of that is in the phase.
-func (s *stage) gather(ctx context.Context, template *v1alpha1.OperationTemplate, phase v1alpha1.Phase) error {
-	if template == nil {
-		return nil
-	}
+// gather replaces every operation by the company's crowd, and waits until all of that is in its phase.
+func (s *stage) gather(ctx context.Context, c *company) error {
 	if err := s.Client.DeleteAllOf(ctx, &v1alpha1.NodeOperation{}); err != nil {
 		return err
 	}
-	for i := range crowdSize {
-		op := &v1alpha1.NodeOperation{ObjectMeta: metav1.ObjectMeta{GenerateName: "crowd-"}}
-		op.Spec.OperationTemplate, op.Spec.Node = *template, v1alpha1.ObjectName(fleetNode(i))
-		if err := s.Create(ctx, op); err != nil {
-			return err
+	if c.template != nil {
+		for i := range crowdSize {
+			op := &v1alpha1.NodeOperation{ObjectMeta: metav1.ObjectMeta{GenerateName: "crowd-"}}
+			op.Spec.OperationTemplate, op.Spec.Node = *c.template, v1alpha1.ObjectName(fleetNode(i))
+			if err := s.Create(ctx, op); err != nil {
+				return err
+			}
 		}
 	}
 	defer time.Sleep(2 * time.Second) // Their first reasons are saved.
@@ -83,7 +92,7 @@ func (s *stage) gather(ctx context.Context, template *v1alpha1.OperationTemplate
 		var all v1alpha1.NodeOperationList
 		err := s.Client.List(ctx, &all)
 		for _, op := range all.Items {
-			if op.Status.Phase != phase {
+			if op.Status.Phase != c.phase {
 				return fmt.Errorf("%s is %s: %s", op.Name, op.Status.Phase, op.Status.Message)
 			}
 		}
