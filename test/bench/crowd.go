@@ -49,17 +49,11 @@ func crowdBenchmark(flags *flag.FlagSet) func(context.Context) error {
 				// The order rotates, or a change in the machine's speed would pass for a crowd's effect.
 				for i := range companies {
 					c := companies[(turn+i)%len(companies)]
-					if err := s.gather(ctx, c); err != nil {
+					times, err := s.timeDrainsBeside(ctx, c, next, *rounds)
+					if err != nil {
 						return err
 					}
-					for range *rounds {
-						time.Sleep(100 * time.Millisecond)
-						start := time.Now()
-						if err := s.drainByOperation(ctx, fleetNode(next)); err != nil {
-							return err
-						}
-						c.times, next = append(c.times, time.Since(start)), next+1
-					}
+					c.times, next = append(c.times, times...), next+*rounds
 				}
 			}
 			rows := []string{"A DRAIN OF 10 PODS\tMEDIAN\t90TH PERCENTILE"}
@@ -71,6 +65,21 @@ func crowdBenchmark(flags *flag.FlagSet) func(context.Context) error {
 			return nil
 		})
 	}
+}
+
+func (s *stage) timeDrainsBeside(ctx context.Context, c *company, firstNode, count int) (times []time.Duration, err error) {
+	if err := s.gather(ctx, c); err != nil {
+		return nil, err
+	}
+	for i := range count {
+		time.Sleep(100 * time.Millisecond)
+		start := time.Now()
+		if err := s.drainByOperation(ctx, fleetNode(firstNode+i)); err != nil {
+			return nil, err
+		}
+		times = append(times, time.Since(start))
+	}
+	return times, nil
 }
 
 // gather replaces every operation by the company's crowd, and waits until all of that is in its phase.
