@@ -58,6 +58,7 @@ func newEnvironment(t *testing.T, providerName string, interceptProvider transpo
 		programs.SkipOrFail(t, err)
 	}
 	t.Cleanup(r.Stop)
+	must(t, sandboxdb.InstallOperatorCRDs(t.Context(), r.Client))
 	s := &environment{Rig: r, hosts: r.NewHosts(), providerName: providerName}
 	t.Cleanup(s.hosts.Close)
 	s.provider = s.startProvider(t, interceptProvider)

@@ -139,6 +139,7 @@ func (p *resumer) resume(t *testing.T, batch []fixtureRef) {
 type resumer struct {
 	*environment
 	snapshots  []snapshot
+	rings      []*sandboxdb.Scylla
 	cache      cache.Cache
 	exceptions exceptions
 	proposed   *proposals
@@ -174,6 +175,9 @@ func (p *resumer) prepare(t *testing.T, c fixtureRef) *resumption {
 		res.db, err = sandboxdb.Resume(t.Context(), p.Cluster, res.Name, res.start.Database)
 		res.Must(err)
 	}
+	if ring, is := res.db.(*sandboxdb.Scylla); is {
+		p.rings = append(p.rings, ring)
+	}
 	p.snapshots = append(p.snapshots, res.start)
 	return res
 }
@@ -193,6 +197,9 @@ func (p *resumer) start(t *testing.T) {
 	defer cancel()
 	// An upgrade of the controller restarts no pod, so it should not see them start.
 	must(t, sandbox.Await(ctx, func() error { return p.podsHaveStarted(ctx) }))
+	for _, ring := range p.rings {
+		ring.ResumeOperator(t.Context())
+	}
 
 	p.RunController(t, aws.Env(), append(p.providerArgs(), "--max-active-operations=2000")...)
 	for _, kind := range []string{"NodeOperation", "NodeOperationRequest"} {

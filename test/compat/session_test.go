@@ -201,6 +201,9 @@ func stageOf(subject *unstructured.Unstructured) fixture {
 	}
 	f.addDetailIf("committed", status.Committed)
 	f.addDetailIf("paused", status.PausedAt != nil && status.Phase.Started())
+	f.addDetailIf("ahead", status.PreparedAhead)
+	f.addDetailIf("gated", status.Reason == api.ReasonGateBlackout || len(status.Gates) > 0)
+	f.addDetailIf("delegated", status.Member != nil && status.Member.Operator != nil)
 	f.addDetailIf("deleted", op.DeletionTimestamp != nil)
 	f.addDetailIf("job", status.Cause == nil && slices.ContainsFunc(status.Hooks, func(hook api.HookRecord) bool { return hook.Job != nil && !hook.Passed }))
 	f.addDetailIf("surging", status.Drain != nil && len(status.Drain.SurgingIn) > 0)

@@ -26,6 +26,7 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/devtools/crdschema"
 	"github.com/nodeops-dev/nodeops/internal/testenv/fake/machinemodel/aws"
 	"github.com/nodeops-dev/nodeops/internal/testenv/fake/machinemodel/webhook"
+	"github.com/nodeops-dev/nodeops/internal/testenv/fake/scyllaoperatormodel"
 	"github.com/nodeops-dev/nodeops/internal/testenv/sandboxdb"
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
@@ -57,6 +58,7 @@ var storedKinds = sync.OnceValues(func() ([]schema.GroupVersionKind, error) {
 	for _, crd := range crds {
 		add(api.GroupVersion, crd.Spec.Names.Kind)
 	}
+	kinds = append(kinds, scyllaoperatormodel.Cluster, scyllaoperatormodel.Datacenter)
 	add(clusterAPIVersion, clusterAPIKinds...)
 	add(corev1.SchemeGroupVersion, "Pod")
 	return kinds, err

@@ -73,6 +73,12 @@ func stories() []story {
 			requeued("Cycle", "type: Cycle", requestForNode),
 			requeued("Member Upgrade", `type: Upgrade, upgrade: {image: "scylladb/scylla:2025.2.0"}`, requestForScylla),
 			{"Upgrade", "prepared", api.PhaseSucceeded, preparedUpgrade, []api.Phase{api.PhasePreparing, api.PhasePreUpgradeHooks}},
+			{"Drain", "behind a gate", api.PhaseSucceeded, operate("type: Drain", gatedNode, approval("go", api.BeforeDrain)), []api.Phase{api.PhasePending, api.PhasePreDrainHooks}},
+			{"Request", "in stages", api.PhaseSucceeded, stagedRequest, []api.Phase{api.PhaseSoaking, api.PhaseAwaitingApproval}},
+			{"Cycle", "prepared ahead", api.PhaseSucceeded, requestWithPrepareAhead, []api.Phase{api.PhaseProvisioning, api.PhaseAwaitingReady, api.PhaseRequeued}},
+			underOperator("Member Upgrade", `type: Upgrade, upgrade: {image: "scylladb/scylla:2025.2.0"}`, "db-1", api.PhaseAwaitingMember, api.PhaseAwaitingOperator),
+			underOperator("Member Join", "type: Join", "db-2", api.PhaseAwaitingMember),
+			underOperator("Member Decommission", "type: Decommission", "db-1", api.PhaseLeaving),
 		},
 	)
 }
@@ -143,6 +149,38 @@ func requeued(table, template string, targets targetSetup) story {
 		s.endsWithRequest = true
 		s.Request("{%s, template: {%s, hooks: [%s]}}", targets(s), template, approval(closeWindowHook, api.BeforeStart))
 	}, []api.Phase{api.PhaseRequeued}}
+}
+
+// gatedNode creates a node whose gate is in a blackout, and limits concurrency afterwards.
+func gatedNode(s *storyEnv) string {
+	s.Gate(`concurrency: 1, blackouts: [{from: "2000-01-01T00:00:00Z", until: "2200-01-01T00:00:00Z"}]`)
+	return plainNode(s)
+}
+
+// stagedRequest leaves out the node b, whose operation the recorder would refuse to create.
+func stagedRequest(s *storyEnv) {
+	spare := s.Node("spare")
+	s.Request(`{nodes: [%s, %s], template: {type: Drain}, stages: [{nodes: 1, soak: 3s, approval: true}],
+		healthChecks: [{name: spare, objects: {apiVersion: v1, kind: Node, name: %s, expression: "!has(object.spec.unschedulable)"}}]}`, s.Node("a"), s.Node("c"), spare)
+}
+
+func requestWithPrepareAhead(s *storyEnv) {
+	s.endsWithRequest = true
+	s.Node("spare")
+	s.Request("{nodes: [%s, %s], prepareAhead: 1, template: {type: Cycle, hooks: [%s]}}", s.machine("a"), s.machine("c"), approval(aheadHook, api.BeforeDrain))
+}
+
+// underOperator returns a story in which a model of scylla-operator does the work.
+func underOperator(table, spec, member string, onlyPhases ...api.Phase) story {
+	return story{table, "by scylla-operator", api.PhaseSucceeded, func(s *storyEnv) {
+		s.Node("a")
+		options := s.databaseOptions()
+		options.Edit = func(dbc *api.DatabaseCluster, _ *appsv1.StatefulSet) {
+			dbc.Spec.MinMembers, dbc.Spec.Scylla.DelegateToOperator = 1, true
+		}
+		s.Must(s.installScylla(options).RunOperator(s.T.Context()))
+		s.CreateOperation("{%s, %s}", spec, s.member(member))
+	}, onlyPhases}
 }
 
 func requestForNode(s *storyEnv) string {
@@ -234,12 +272,17 @@ func mysqlMember(member string) targetSetup {
 func scyllaMember(member string) targetSetup {
 	return func(s *storyEnv) string {
 		s.Node("a")
-		db, err := sandboxdb.InstallScylla(s.T.Context(), s.Cluster, s.databaseOptions())
-		s.Must(err)
-		s.Must(db.AwaitHealthy(s.T.Context()))
-		s.db = db
+		s.installScylla(s.databaseOptions())
 		return s.member(member)
 	}
+}
+
+func (s *storyEnv) installScylla(options sandboxdb.Options) *sandboxdb.Scylla {
+	db, err := sandboxdb.InstallScylla(s.T.Context(), s.Cluster, options)
+	s.Must(err)
+	s.Must(db.AwaitHealthy(s.T.Context()))
+	s.db = db
+	return db
 }
 
 func (s *storyEnv) member(name string) string {

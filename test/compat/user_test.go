@@ -2,6 +2,7 @@ package compat_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
 // This file simulates the user. Every wait in a story lasts until the user ends it, so no recording
@@ -28,6 +30,8 @@ const (
 	cancelRequestHook = "cancel-request"
 	// closeWindowHook is approved only after the user has closed the request's window, so the operation is requeued.
 	closeWindowHook = "close-window"
+	// aheadHook is approved only once another operation of the request has been prepared ahead.
+	aheadHook = "await-ahead"
 )
 
 // closedWindow is open for one millisecond in four years.
@@ -60,6 +64,10 @@ func answerOperation(op *api.NodeOperation) answer {
 		return patch(op, `{"spec":{"paused":false}}`)
 	case status.Reason == api.ReasonLoadBalancerDelay:
 		return skipLoadBalancerDelay(op)
+	case status.Reason == api.ReasonGateBlackout:
+		return endBlackout(op)
+	case status.Reason == api.ReasonPreparedAhead:
+		return approveOperationsOf(requestOf(op), aheadHook)
 	case status.Phase == api.PhaseRequeued:
 		return patch(requestOf(op), `{"spec":{"windows":null}}`)
 	case len(status.Blockers) == 0:
@@ -80,7 +88,7 @@ func answerOperation(op *api.NodeOperation) answer {
 
 func answerHook(op *api.NodeOperation, hook string) answer {
 	switch approval := api.ApprovalAnnotationPrefix + hook; {
-	case hook == ignoredHook || op.Annotations[approval] != "":
+	case hook == ignoredHook || hook == aheadHook || op.Annotations[approval] != "":
 		return nil
 	case hook == pauseHook:
 		// The resourceVersion stops a stale copy from pausing it a second time.
@@ -103,11 +111,13 @@ func requestOf(op *api.NodeOperation) *api.NodeOperationRequest {
 	return &api.NodeOperationRequest{ObjectMeta: metav1.ObjectMeta{Name: op.Labels[api.RequestLabel]}}
 }
 
-// answerRequest unpauses a request, retries it after its first halt, and raises maxFailures after its second.
+// answerRequest unpauses a request, approves its stages, retries it after its first halt, and raises maxFailures after its second.
 func answerRequest(request *api.NodeOperationRequest) answer {
 	switch spec, status := request.Spec, request.Status; {
 	case spec.Paused && status.Reason == api.ReasonPaused:
 		return patch(request, `{"spec":{"paused":false}}`)
+	case request.StageAwaitingApproval() > 0:
+		return patch(request, `{"metadata":{"annotations":{%q:"true"}}}`, api.StageApprovalAnnotation(request.StageAwaitingApproval()))
 	case len(spec.Windows) > 0 && status.NextWindow != nil:
 		// The controller has seen the closed window, so an approval now leads to Requeued.
 		return approveOperationsOf(request, closeWindowHook)
@@ -132,6 +142,18 @@ func approveOperationsOf(request *api.NodeOperationRequest, hook string) answer 
 			}
 		}
 		return nil
+	}
+}
+
+// endBlackout removes the blackouts from the gates of the operation's scope.
+func endBlackout(op *api.NodeOperation) answer {
+	return func(ctx context.Context, c client.Client) error {
+		var gates api.NodeOperationGateList
+		err := c.List(ctx, &gates, client.MatchingLabels{rig.ScopeLabel: op.Labels[rig.ScopeLabel]})
+		for i := range gates.Items {
+			err = errors.Join(err, patch(&gates.Items[i], `{"spec":{"blackouts":null}}`)(ctx, c))
+		}
+		return err
 	}
 }
 

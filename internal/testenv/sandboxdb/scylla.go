@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/internal/testenv/fake/scyllamodel"
+	"github.com/nodeops-dev/nodeops/internal/testenv/fake/scyllaoperatormodel"
 	"github.com/nodeops-dev/nodeops/internal/testenv/sandbox"
 )
 
@@ -23,6 +24,8 @@ type Scylla struct {
 	*Database
 	Ring *scyllamodel.Ring
 
+	// operator is nil unless scylla-operator runs the ring.
+	operator *scyllaoperatormodel.Operator
 	// All are by member.
 	servers, disks, pods sync.Map
 }

@@ -14,17 +14,25 @@ import (
 	"github.com/nodeops-dev/nodeops/internal/testenv/sandbox"
 )
 
-// RunOperator hands the database's StatefulSets to a model of scylla-operator, which runs until Remove.
-func (s *Scylla) RunOperator(ctx context.Context) error {
-	c := s.cluster.Client
+// InstallOperatorCRDs defines scylla-operator's kinds, and waits until the API server serves them.
+func InstallOperatorCRDs(ctx context.Context, c client.Client) error {
 	if err := scyllaoperatormodel.InstallCRDs(ctx, c); err != nil {
 		return err
 	}
 	for _, kind := range []schema.GroupVersionKind{scyllaoperatormodel.Cluster, scyllaoperatormodel.Datacenter} {
-		object := scyllaoperatormodel.Object(kind, s.Namespace)
+		object := scyllaoperatormodel.Object(kind, corev1.NamespaceDefault)
 		if err := sandbox.Await(ctx, func() error { return c.Create(ctx, object.DeepCopy(), client.DryRunAll) }); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// RunOperator hands the database's StatefulSets to a model of scylla-operator, which runs until Remove.
+func (s *Scylla) RunOperator(ctx context.Context) error {
+	c := s.cluster.Client
+	if err := InstallOperatorCRDs(ctx, c); err != nil {
+		return err
 	}
 	dbc, err := s.Object(ctx)
 	if err != nil {
@@ -38,21 +46,37 @@ func (s *Scylla) RunOperator(ctx context.Context) error {
 		}
 		sets = append(sets, set)
 	}
-	operator := &scyllaoperatormodel.Operator{
-		Client: c, Namespace: s.Namespace, Container: container, Call: s.callAsOperator,
-		NewService: func(member string) *corev1.Service { return s.headless(member, appsv1.StatefulSetPodNameLabel, member) },
-	}
-	if err := operator.Adopt(ctx, sets...); err != nil {
+	s.operator = s.newOperator()
+	if err := s.operator.Adopt(ctx, sets...); err != nil {
 		return err
 	}
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	go operator.Run(running)
+	s.startOperator(context.WithoutCancel(ctx))
+	return nil
+}
+
+func (s *Scylla) newOperator() *scyllaoperatormodel.Operator {
+	return &scyllaoperatormodel.Operator{
+		Client: s.cluster.Client, Namespace: s.Namespace, Container: container, Call: s.callAsOperator,
+		NewService: func(member string) *corev1.Service { return s.headless(member, appsv1.StatefulSetPodNameLabel, member) },
+	}
+}
+
+// ResumeOperator starts the operator of a resumed ring, if it had one. Call it once the ring's objects are restored.
+func (s *Scylla) ResumeOperator(ctx context.Context) {
+	if s.operator != nil {
+		s.startOperator(ctx)
+	}
+}
+
+// startOperator runs the operator until ctx ends, or until Remove.
+func (s *Scylla) startOperator(ctx context.Context) {
+	running, stop := context.WithCancel(ctx)
+	go s.operator.Run(running)
 	unhook := s.unhook
 	s.unhook = func() {
 		stop()
 		unhook()
 	}
-	return nil
 }
 
 func (s *Scylla) callAsOperator(member, method, target string) error {

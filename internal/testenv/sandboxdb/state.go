@@ -20,10 +20,17 @@ type Saved struct {
 	Pods map[string]types.UID `json:"pods,omitempty"`
 
 	Ring map[string]scyllamodel.Saved `json:"ring,omitempty"`
+	// Operator is nil unless scylla-operator runs the ring.
+	Operator *SavedOperator `json:"operator,omitempty"`
 
 	Servers map[string]SavedServer `json:"servers,omitempty"`
 	// Known are the hosts that orchestrator knows.
 	Known []string `json:"known,omitempty"`
+}
+
+// SavedOperator is what the model of scylla-operator keeps in memory.
+type SavedOperator struct {
+	Upgrading bool `json:"upgrading,omitempty"`
 }
 
 // SavedServer is one MySQL server of an Orchestrated.
@@ -47,6 +54,9 @@ func (s *Scylla) Save() *Saved {
 		saved.Pods[member.(string)] = uid.(types.UID)
 	}
 	saved.Ring = s.Ring.Save()
+	if s.operator != nil {
+		saved.Operator = &SavedOperator{Upgrading: s.operator.Upgrading.Load()}
+	}
 	return saved
 }
 
@@ -73,6 +83,10 @@ func Resume(ctx context.Context, cluster *sandbox.Cluster, namespace string, sav
 		s.Ring.Restore(saved.Ring)
 		for member, uid := range saved.Pods {
 			s.pods.Store(member, uid)
+		}
+		if saved.Operator != nil {
+			s.operator = s.newOperator()
+			s.operator.Upgrading.Store(saved.Operator.Upgrading)
 		}
 		d.serve(s.run)
 		return s, nil

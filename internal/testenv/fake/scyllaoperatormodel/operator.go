@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -30,8 +31,9 @@ type Operator struct {
 	Call func(member, method, target string) error
 	// NewService returns the Service of a new member.
 	NewService func(member string) *corev1.Service
+	// Upgrading is set from the start of an upgrade until its snapshots are deleted.
+	Upgrading atomic.Bool
 
-	upgrading bool
 	// sidecars has the UIDs of the Services whose member has begun a decommission.
 	sidecars sync.Map
 }

@@ -37,7 +37,7 @@ func (r rack) setPartition(partition int32) {
 // update takes one step towards the image, in racks that are all rolled out. A new patch version
 // is an ordinary rolling update, rack by rack. Any other version runs the upgrade's hooks.
 func (o *Operator) update(ctx context.Context, racks []rack, image string) (progressing bool, err error) {
-	if o.upgrading {
+	if o.Upgrading.Load() {
 		return true, o.upgradeNextMember(ctx, racks)
 	}
 	for _, r := range racks {
@@ -77,7 +77,7 @@ func (o *Operator) beginUpgrade(ctx context.Context, racks []rack, image string)
 			return err
 		}
 	}
-	o.upgrading = true
+	o.Upgrading.Store(true)
 	return nil
 }
 
@@ -104,7 +104,7 @@ func (o *Operator) upgradeNextMember(ctx context.Context, racks []rack) error {
 		return o.patch(ctx, r.StatefulSet, func() { r.setPartition(partition - 1) })
 	}
 	err := eachMember(racks, func(member string) error { return o.deleteSnapshot(member, systemSnapshot) })
-	o.upgrading = err != nil
+	o.Upgrading.Store(err != nil)
 	return err
 }
 
