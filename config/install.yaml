@@ -1136,12 +1136,6 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
-              holdingSince:
-                description: |-
-                  holdingSince is since when operations have waited at the gate while none has started under it.
-                  It is unset while none waits, and during a blackout.
-                format: date-time
-                type: string
               message:
                 description: message gives the details.
                 maxLength: 1024
@@ -1165,6 +1159,12 @@ spec:
                   Paused operations, and those outside their window, do not count.
                 format: int32
                 type: integer
+              waitingSince:
+                description: |-
+                  waitingSince is since when operations have waited at the gate while none has started under it.
+                  It is unset while none waits, and during a blackout.
+                format: date-time
+                type: string
             type: object
         required:
         - spec
@@ -4868,13 +4868,13 @@ spec:
                       type: string
                     state:
                       description: |-
-                        state is Passing, Failing, Unknown (it cannot be evaluated) or Pending (it
+                        state is Passing, Failing, Unknown (it cannot be evaluated) or Stabilizing (it
                         has not been evaluated yet, or has not passed for long enough).
                       enum:
                       - Passing
                       - Failing
                       - Unknown
-                      - Pending
+                      - Stabilizing
                       type: string
                   required:
                   - name

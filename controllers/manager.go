@@ -26,6 +26,7 @@ import (
 	"github.com/nodeops-dev/nodeops/controllers/internal/policy"
 	"github.com/nodeops-dev/nodeops/controllers/internal/request"
 	"github.com/nodeops-dev/nodeops/internal/kube/apiserver"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/kube/index"
 	"github.com/nodeops-dev/nodeops/internal/kube/lease"
 	"github.com/nodeops-dev/nodeops/internal/node/marks"
@@ -47,7 +48,7 @@ func NewManager(ctx context.Context, config *rest.Config, managerOptions ctrl.Op
 	if err := schemes.AddToScheme(managerOptions.Scheme); err != nil {
 		return nil, err
 	}
-	managerOptions.Cache = apiserver.CacheOptions(options.Namespace)
+	managerOptions.Cache, managerOptions.NewCache = apiserver.CacheOptions(options.Namespace), cached.New
 	if managerOptions.LeaderElection {
 		config = rest.CopyConfig(config)
 		fence := &lease.Fence{Clock: clock.RealClock{}}

@@ -21,16 +21,16 @@ var (
 )
 
 // collectBlockers sends each series once, since several pods can share it and a repeat would fail the scrape.
-func collectBlockers(out chan<- prometheus.Metric, ops []v1alpha1.NodeOperation) {
-	for i := range ops {
-		if !owners.Waiting(&ops[i].Status) {
+func collectBlockers(out chan<- prometheus.Metric, ops []*v1alpha1.NodeOperation) {
+	for _, op := range ops {
+		if !owners.Waiting(&op.Status) {
 			continue
 		}
 		series := map[[3]string]bool{}
-		for _, blocker := range ops[i].Status.Blockers {
+		for _, blocker := range op.Status.Blockers {
 			if key := [3]string{blocker.Namespace, blocker.Kind, string(blocker.Reason)}; owners.CanAct(blocker) && !series[key] {
 				series[key] = true
-				emit(out, blockerInfo, 1, ops[i].Name, key[0], key[1], key[2])
+				emit(out, blockerInfo, 1, op.Name, key[0], key[1], key[2])
 			}
 		}
 	}
@@ -70,10 +70,10 @@ func hookOf(op *v1alpha1.NodeOperation) hookSeries {
 
 // collectHooks sends the hooks of running operations and of recent failures. Of older failures, it
 // sends only those that a hold, a leftover or an unfinished request keeps in an alert.
-func collectHooks(out chan<- prometheus.Metric, recent []hookSeries, ops []v1alpha1.NodeOperation, requests []v1alpha1.NodeOperationRequest, nodes []corev1.Node) {
+func collectHooks(out chan<- prometheus.Metric, recent []hookSeries, ops []*v1alpha1.NodeOperation, requests []v1alpha1.NodeOperationRequest, nodes []*corev1.Node) {
 	inAlert := map[string]bool{}
-	for i := range nodes {
-		if hold, _ := marks.HoldOf(&nodes[i]); hold.Cause == marks.Failed {
+	for _, node := range nodes {
+		if hold, _ := marks.HoldOf(node); hold.Cause == marks.Failed {
 			inAlert[hold.Operation] = true
 		}
 	}
@@ -83,8 +83,7 @@ func collectHooks(out chan<- prometheus.Metric, recent []hookSeries, ops []v1alp
 		}
 	}
 	all := slices.Clone(recent)
-	for i := range ops {
-		op := &ops[i]
+	for _, op := range ops {
 		holdsMember := op.Spec.Member != nil && op.Status.Committed
 		if owners.Waiting(&op.Status) || inAlert[op.Name] || holdsMember || len(op.Status.Leftovers) > 0 {
 			all = append(all, hookOf(op))

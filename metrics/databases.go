@@ -16,16 +16,16 @@ func databaseGauge(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	databaseHealthy  = databaseGauge("healthy", "1 if every member of a database is in service, else 0.", "reason")
-	databasePrimary  = databaseGauge("primary", "1 for the member that takes a database's writes.", "member")
-	databaseWriters  = databaseGauge("writable_members", "Members of a MySQL database that accept writes. Absent while nodeops cannot tell.")
-	databaseUnproven = databaseGauge("switchover_unproven", "1 for an old primary that is held because its switchover could not be verified.", "member")
-	databaseBlocked  = databaseGauge("switchover_blocked", "1 if nodeops could not move a database's primary now, else 0.", "reason")
-	rackMembers      = databaseGauge("members", "Members that a rack should have.", "rack")
-	rackReady        = databaseGauge("ready_members", "Members of a rack that are in service.", "rack")
-	rackVersions     = databaseGauge("version_members", "Members of a rack, by the version that they last reported.", "rack", "version")
-	rackUpgrading    = databaseGauge("upgrading", "1 if some member of a rack runs a different image from its StatefulSet's template, else 0.", "rack")
-	rackLeaving      = databaseGauge("member_leaving", "1 if a member of a rack is being decommissioned, else 0.", "rack")
+	databaseHealthy    = databaseGauge("healthy", "1 if every member of a database is in service, else 0.", "reason")
+	databasePrimary    = databaseGauge("primary", "1 for the member that takes a database's writes.", "member")
+	databaseWriters    = databaseGauge("writable_members", "Members of a MySQL database that accept writes. Absent while nodeops cannot tell.")
+	databaseUnverified = databaseGauge("switchover_unverified", "1 for an old primary that is held because its switchover could not be verified.", "member")
+	databaseBlocked    = databaseGauge("switchover_blocked", "1 if nodeops could not move a database's primary now, else 0.", "reason")
+	rackMembers        = databaseGauge("members", "Members that a rack should have.", "rack")
+	rackReady          = databaseGauge("ready_members", "Members of a rack that are in service.", "rack")
+	rackVersions       = databaseGauge("version_members", "Members of a rack, by the version that they last reported.", "rack", "version")
+	rackUpgrading      = databaseGauge("upgrading", "1 if some member of a rack runs a different image from its StatefulSet's template, else 0.", "rack")
+	rackLeaving        = databaseGauge("member_leaving", "1 if a member of a rack is being decommissioned, else 0.", "rack")
 )
 
 func collectDatabase(out chan<- prometheus.Metric, dbc *v1alpha1.DatabaseCluster) {
@@ -46,8 +46,8 @@ func collectDatabase(out chan<- prometheus.Metric, dbc *v1alpha1.DatabaseCluster
 		set(databaseBlocked, boolValue(meta.IsStatusConditionTrue(status.Conditions, blocked.Type)), blocked.Reason)
 	}
 	for member := range members.FailedHolds(dbc) {
-		if members.UnprovenHold(dbc, member) != nil {
-			set(databaseUnproven, 1, member)
+		if members.UnverifiedHold(dbc, member) != nil {
+			set(databaseUnverified, 1, member)
 		}
 	}
 	for _, rack := range status.Racks {

@@ -65,10 +65,10 @@ func (f *recentFailures) remember(op *v1alpha1.NodeOperation, now time.Time) {
 }
 
 // collect sends the recent failures, and returns their hooks.
-func (f *recentFailures) collect(out chan<- prometheus.Metric, ops []v1alpha1.NodeOperation, now time.Time) (hooks []hookSeries) {
+func (f *recentFailures) collect(out chan<- prometheus.Metric, ops []*v1alpha1.NodeOperation, now time.Time) (hooks []hookSeries) {
 	f.mu.Lock()
-	for i := range ops {
-		f.add(&ops[i], now)
+	for _, op := range ops {
+		f.add(op, now)
 	}
 	f.trim(now)
 	latest := maps.Clone(f.latest)

@@ -15,7 +15,7 @@ var (
 		"Since when an operation has been paused, for each node or member that a freeze keeps out of service.", "target", "operation", "phase")
 )
 
-func collectFreeze(out chan<- prometheus.Metric, namespaces []corev1.Namespace, ops []v1alpha1.NodeOperation, nodes []corev1.Node) {
+func collectFreeze(out chan<- prometheus.Metric, namespaces []corev1.Namespace, ops []*v1alpha1.NodeOperation, nodes []*corev1.Node) {
 	if len(namespaces) == 0 {
 		return
 	}
@@ -25,11 +25,11 @@ func collectFreeze(out chan<- prometheus.Metric, namespaces []corev1.Namespace, 
 		return
 	}
 	cordoned := map[types.UID]bool{}
-	for i := range nodes {
-		cordoned[nodes[i].UID] = nodes[i].Spec.Unschedulable
+	for _, node := range nodes {
+		cordoned[node.UID] = node.Spec.Unschedulable
 	}
-	for i := range ops {
-		op, status := &ops[i], &ops[i].Status
+	for _, op := range ops {
+		status := &op.Status
 		if status.PausedAt == nil || !status.Phase.Started() || status.Phase.Finished() {
 			continue
 		}

@@ -7,10 +7,10 @@ import (
 )
 
 var (
-	gateOpen    = gauge("nodeops_gate_open", "1 if a gate is open, else 0.", "gate")
-	gateInvalid = gauge("nodeops_gate_invalid", "1 if a gate is closed because its spec has an error, else 0.", "gate")
-	gateWaiting = gauge("nodeops_gate_waiting_operations", "How many queued operations a gate holds.", "gate")
-	gateHolding = gauge("nodeops_gate_holding_since_timestamp_seconds",
+	gateOpen         = gauge("nodeops_gate_open", "1 if a gate is open, else 0.", "gate")
+	gateInvalid      = gauge("nodeops_gate_invalid", "1 if a gate is closed because its spec has an error, else 0.", "gate")
+	gateWaiting      = gauge("nodeops_gate_waiting_operations", "How many queued operations wait for a gate.", "gate")
+	gateWaitingSince = gauge("nodeops_gate_waiting_since_timestamp_seconds",
 		"Since when operations have waited at a gate while none has started under it. Absent while none waits, and during a blackout.", "gate", "reason")
 )
 
@@ -24,8 +24,8 @@ func collectGates(out chan<- prometheus.Metric, gates []v1alpha1.NodeOperationGa
 		emit(out, gateOpen, boolValue(status.Open), name)
 		emit(out, gateInvalid, boolValue(status.Reason == v1alpha1.ReasonGateInvalid), name)
 		emit(out, gateWaiting, float64(status.Waiting), name)
-		if status.HoldingSince != nil {
-			emit(out, gateHolding, float64(status.HoldingSince.Unix()), name, string(status.Reason))
+		if status.WaitingSince != nil {
+			emit(out, gateWaitingSince, float64(status.WaitingSince.Unix()), name, string(status.Reason))
 		}
 	}
 }

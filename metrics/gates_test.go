@@ -26,12 +26,12 @@ func TestGates(t *testing.T) {
 	s := newFixture(t)
 	s.Observe(withGates{s, parse[[]v1alpha1.NodeOperationGate](t, `[{metadata: {name: new}},
 		{metadata: {name: open}, status: {observedGeneration: 1, open: true}},
-		{metadata: {name: typo}, status: {observedGeneration: 1, reason: GateInvalid, waiting: 3, holdingSince: 2026-01-03T12:00:00Z}}]`)}, s.clock, nil)
+		{metadata: {name: typo}, status: {observedGeneration: 1, reason: GateInvalid, waiting: 3, waitingSince: 2026-01-03T12:00:00Z}}]`)}, s.clock, nil)
 	s.expect("gate_",
-		"gate_holding_since_timestamp_seconds gate=typo reason=GateInvalid 1767441600",
 		"gate_invalid gate=open 0", "gate_invalid gate=typo 1",
 		"gate_open gate=open 1", "gate_open gate=typo 0",
 		"gate_waiting_operations gate=open 0", "gate_waiting_operations gate=typo 3")
+		"gate_waiting_since_timestamp_seconds gate=typo reason=GateInvalid 1767441600",
 }
 
 func TestARequestAtAGateIsBlockedOnlyIfTheGateIsInvalid(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/node/marks"
 )
 
@@ -56,30 +57,33 @@ type gauges struct {
 func (g *gauges) collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
-	var ops v1alpha1.NodeOperationList
+	ops, opsErr := cached.Operations(ctx, g.cache)
+	nodes, nodesErr := cached.Nodes(ctx, g.cache)
+	if opsErr != nil || nodesErr != nil {
+		return
+	}
 	var requests v1alpha1.NodeOperationRequestList
-	var nodes corev1.NodeList
 	var databases v1alpha1.DatabaseClusterList
 	var policies v1alpha1.NodeOperationPolicyList
 	var gates v1alpha1.NodeOperationGateList
 	var namespaces corev1.NamespaceList
-	for _, list := range []client.ObjectList{&ops, &requests, &nodes, &databases, &policies, &gates, &namespaces} {
+	for _, list := range []client.ObjectList{&requests, &databases, &policies, &gates, &namespaces} {
 		if g.cache.List(ctx, list, client.UnsafeDisableDeepCopy) != nil {
 			return
 		}
 	}
-	g.collectOperations(out, ops.Items)
-	collectBlockers(out, ops.Items)
-	recentHooks := g.failures.collect(out, ops.Items, g.clock.Now())
-	collectHooks(out, recentHooks, ops.Items, requests.Items, nodes.Items)
-	collectRequests(out, requests.Items, ops.Items, g.clock.Now())
+	g.collectOperations(out, ops)
+	collectBlockers(out, ops)
+	recentHooks := g.failures.collect(out, ops, g.clock.Now())
+	collectHooks(out, recentHooks, ops, requests.Items, nodes)
+	collectRequests(out, requests.Items, ops, g.clock.Now())
 	collectDatabases(out, databases.Items)
 	collectPolicies(out, policies.Items)
 	collectGates(out, gates.Items)
-	collectFreeze(out, namespaces.Items, ops.Items, nodes.Items)
-	for i := range nodes.Items {
-		if hold, isHeld := marks.HoldOf(&nodes.Items[i]); isHeld {
-			collectHold(out, nodes.Items[i].Name, hold)
+	collectFreeze(out, namespaces.Items, ops, nodes)
+	for _, node := range nodes {
+		if hold, isHeld := marks.HoldOf(node); isHeld {
+			collectHold(out, node.Name, hold)
 		}
 	}
 }
@@ -97,7 +101,7 @@ func collectHold(out chan<- prometheus.Metric, target string, hold marks.Hold) {
 	}
 }
 
-func (g *gauges) collectOperations(out chan<- prometheus.Metric, ops []v1alpha1.NodeOperation) {
+func (g *gauges) collectOperations(out chan<- prometheus.Metric, ops []*v1alpha1.NodeOperation) {
 	type key struct {
 		kind  v1alpha1.OperationType
 		phase v1alpha1.Phase
@@ -108,8 +112,8 @@ func (g *gauges) collectOperations(out chan<- prometheus.Metric, ops []v1alpha1.
 			counts[key{kind, phase}] = 0
 		}
 	}
-	for i := range ops {
-		op, status := &ops[i], &ops[i].Status
+	for _, op := range ops {
+		status := &op.Status
 		counts[key{op.Spec.Type, cmp.Or(status.Phase, v1alpha1.PhasePending)}]++
 		running := !status.Phase.Queued() && !status.Phase.Finished()
 		if running || len(status.Leftovers) > 0 {

@@ -26,7 +26,7 @@ var (
 	requestApproval    = gauge("nodeops_request_awaiting_approval", "1 for the stage of a request that waits for approval.", "request", "stage")
 )
 
-func collectRequests(out chan<- prometheus.Metric, requests []v1alpha1.NodeOperationRequest, ops []v1alpha1.NodeOperation, now time.Time) {
+func collectRequests(out chan<- prometheus.Metric, requests []v1alpha1.NodeOperationRequest, ops []*v1alpha1.NodeOperation, now time.Time) {
 	requestOf, stuckAhead := map[string]string{}, countStuckAhead(ops, now)
 	for i := range requests {
 		name, status := requests[i].Name, &requests[i].Status
@@ -56,15 +56,15 @@ func collectRequests(out chan<- prometheus.Metric, requests []v1alpha1.NodeOpera
 }
 
 // collectTrouble sends each series once: the Joins of one pool share a target, and a repeat would fail the scrape.
-func collectTrouble(out chan<- prometheus.Metric, requestOf map[string]string, ops []v1alpha1.NodeOperation) {
+func collectTrouble(out chan<- prometheus.Metric, requestOf map[string]string, ops []*v1alpha1.NodeOperation) {
 	type trouble struct {
 		request string
 		incident
 	}
 	troubles := map[trouble]bool{}
-	for i := range ops {
-		if request, sampled := requestOf[ops[i].Name]; sampled {
-			troubles[trouble{request, incidentOf(&ops[i])}] = true
+	for _, op := range ops {
+		if request, sampled := requestOf[op.Name]; sampled {
+			troubles[trouble{request, incidentOf(op)}] = true
 		}
 	}
 	for t := range troubles {
@@ -74,10 +74,10 @@ func collectTrouble(out chan<- prometheus.Metric, requestOf map[string]string, o
 
 // countStuckAhead counts, by request, the stuck operations that are being prepared ahead. A request's status
 // has them in stuck, but not in running.
-func countStuckAhead(ops []v1alpha1.NodeOperation, now time.Time) map[string]int32 {
+func countStuckAhead(ops []*v1alpha1.NodeOperation, now time.Time) map[string]int32 {
 	counts := map[string]int32{}
-	for i := range ops {
-		if op := &ops[i]; op.Status.PreparedAhead && op.Status.IsStuck(now) && op.Request() != nil {
+	for _, op := range ops {
+		if op.Status.PreparedAhead && op.Status.IsStuck(now) && op.Request() != nil {
 			counts[op.Request().Name]++
 		}
 	}

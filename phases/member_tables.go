@@ -35,14 +35,14 @@ func (h *handlers) memberPlans() []plan {
 		validate:  fsm.Sequence(preflight, m.Validate(member.PinTarget, member.CheckLayout, m.NoteEarlierFailure, member.SkipIfMigrated)),
 		shortcuts: edges{operation.UpToDate: v1alpha1.PhaseSucceeded, operation.Recovered: v1alpha1.PhaseRecreating, operation.Recheck: v1alpha1.PhaseSettling},
 		phases:    slices.Concat(h.registerMembers(), h.requeued(), h.migrate(), h.settle()),
-		finish:    inOrder(m.ReleaseFailedHold, m.MarkVerified),
+		finish:    inOrder(m.ReleaseFailedHold, m.ClearPassedChecks),
 	}, {
 		name: "Member Upgrade", For: v1alpha1.Upgrade, onMember: true,
 		validate: fsm.Sequence(preflight, m.Validate(member.PinTarget, member.CheckRackExists, member.CheckExists, member.CheckNotLeaving,
 			member.NoteOperator, checkImage, m.NoteEarlierFailure, member.Either(member.SkipIfUpToDate, member.SkipIfRingUpToDate))),
 		shortcuts: edges{operation.UpToDate: v1alpha1.PhaseSucceeded, operation.Recovered: v1alpha1.PhaseAwaitingMember, operation.Recheck: v1alpha1.PhaseAwaitingMember},
 		phases:    slices.Concat(h.requeued(), h.upgradeMember(checkImage), onlyIf(member.NotDelegated, h.restart()), h.followUpgrade(), h.settle()),
-		finish:    inOrder(m.FinishUpgrade, m.ReleaseFailedHold, m.MarkVerified, m.SettleSnapshots),
+		finish:    inOrder(m.FinishUpgrade, m.ReleaseFailedHold, m.ClearPassedChecks, m.SettleSnapshots),
 	}, {
 		name: "Member Decommission", For: v1alpha1.Decommission, onMember: true,
 		validate: fsm.Sequence(preflight, m.Validate(member.PinTarget, member.CheckRackExists, member.NoteOperator, checkDecommission())),
@@ -118,7 +118,7 @@ func (h *handlers) upgradeMember(checkImage member.Step) []row {
 				fsm.Sequence(member.WaitUntilRemovable, member.CheckNotRemoved, member.PrepareQuiesce),
 				fsm.Sequence(member.CheckNotRemoved, member.AwaitRingReady, member.CheckOperatorUpgrade, member.PrepareRingUpgrade))),
 			Run:    h.member.Steps(member.CheckNotRemoved, member.Either(member.Quiesce, member.Nothing)),
-			Guards: []guard{spare}, Subtask: h.switchover(), Undo: []undo{h.holdMember(), h.markMemberUnverified(), h.restoreStatefulSet()},
+			Guards: []guard{spare}, Subtask: h.switchover(), Undo: []undo{h.holdMember(), h.recordPendingChecks(), h.restoreStatefulSet()},
 			Timeout: 30 * time.Minute, Requeue: poll,
 			Doc: "Takes the member out of its Services, and runs ScyllaDB's drain or makes MySQL read-only. Under scylla-operator, only checks the versions and the disruption budgets.",
 		}, {
@@ -214,7 +214,7 @@ func (h *handlers) migrate() []row {
 		{
 			Phase: "ScalingDown", PointOfNoReturn: h.member.Steps(member.CheckNotRemoved, member.EnsurePrimary, member.SaveCopy),
 			Run:     h.member.Steps(member.ShrinkToPrimary, member.AwaitScaleDown),
-			Subtask: h.switchover(), Undo: []undo{h.holdMember(), h.markMemberUnverified(), h.deleteUnusedCopy()},
+			Subtask: h.switchover(), Undo: []undo{h.holdMember(), h.recordPendingChecks(), h.deleteUnusedCopy()},
 			Timeout: 30 * time.Minute, Requeue: poll,
 			Doc: "Checks the primary again, saves a copy of the StatefulSet, and scales it to one.",
 		}, {
@@ -260,9 +260,9 @@ func (h *handlers) holdMember() undo {
 		"Past the point of no return, puts a `Failed` hold on the member.", h.member.HoldFailed)
 }
 
-func (h *handlers) markMemberUnverified() undo {
-	return operation.NewUndo("MarkMemberUnverified",
-		"Lists on the DatabaseCluster the checks that the member has not passed.", h.member.MarkUnverified)
+func (h *handlers) recordPendingChecks() undo {
+	return operation.NewUndo("RecordPendingChecks",
+		"Lists on the DatabaseCluster the checks that the member has not passed.", h.member.RecordPendingChecks)
 }
 
 func (h *handlers) restoreStatefulSet() undo {

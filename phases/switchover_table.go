@@ -28,17 +28,17 @@ func SwitchoverTable() *member.SwitchoverTable {
 			"Under MOCO, it waits for the new primary, and fails if the old one still takes writes after 3 minutes.",
 	}, row{
 		Phase: v1alpha1.Repointing, Run: member.Repoint, Patient: true,
-		On:  edges{fsm.Done: v1alpha1.Verifying, fsm.Failed: member.SwitchoverUnproven},
+		On:  edges{fsm.Done: v1alpha1.Verifying, fsm.Failed: member.SwitchoverUnverified},
 		Doc: "Makes the other members replicate from the new primary. While it cannot, it checks the servers as `Verifying` does.",
 	}, row{
 		Phase: v1alpha1.Verifying, Run: member.Verify, Patient: true,
-		On: edges{fsm.Done: member.SwitchoverFinished, fsm.Failed: member.SwitchoverUnproven},
+		On: edges{fsm.Done: member.SwitchoverFinished, fsm.Failed: member.SwitchoverUnverified},
 		Doc: "Checks that only the new primary takes writes, that it has every transaction of the old one, and that the Services lead to it. " +
 			"A read-only primary and the Services get 2 minutes.",
 	},
 		row{Phase: member.SwitchoverFinished, Final: true, Doc: "The move is listed in `status.handOvers`, and the operation goes on."},
 		row{Phase: member.SwitchoverAbandoned, Final: true, Doc: "The operation fails, and its rollback lets the old primary take writes again."},
-		row{Phase: member.SwitchoverUnproven, Final: true, Doc: "The operation fails. The old primary gets a hold, because it may have the only copy of some writes."},
+		row{Phase: member.SwitchoverUnverified, Final: true, Doc: "The operation fails. The old primary gets a hold, because it may have the only copy of some writes."},
 	)
 	utilruntime.Must(err) // The rows are constant, so any test finds a mistake in them.
 	return table

@@ -45,7 +45,7 @@ const (
 // constant that other code uses, the CRDs' validation and the phase reference.
 //
 // A plan's finish leaves a Drain's node cordoned under a hold, lets autoscalers remove
-// a new node, or clears an upgraded node's list of unverified checks.
+// a new node, or clears an upgraded node's list of pending checks.
 func (h *handlers) nodePlans() []plan {
 	validateMachine := fsm.Sequence(h.validating.ValidateNode, operation.AsGuardCheck(h.machines.CheckProvider), h.member.CheckPrimariesCanMove)
 	lostMachine := reportLostMachine(h.machines.ReportNodelessTarget)
@@ -66,7 +66,7 @@ func (h *handlers) nodePlans() []plan {
 		shortcuts: edges{operation.UpToDate: v1alpha1.PhaseSucceeded, operation.Recovered: v1alpha1.PhaseAwaitingReady},
 		phases: slices.Concat(h.prepare(), h.requeued(), h.cordon(h.mayDisrupt()), h.drain(),
 			h.upgrade(), h.verify(), h.uncordon(), h.awaitDatabases(), h.settle()),
-		finish: h.upgrading.MarkNodeVerified,
+		finish: h.upgrading.ClearPassedChecks,
 	}, {
 		name: "Decommission", For: v1alpha1.Decommission,
 		validate: validateMachine,

@@ -59,8 +59,8 @@ const (
 
 // Other reasons that concern a database's primary.
 const (
-	ReasonGroupReplication   Reason = "GroupReplication"
-	ReasonAwaitingOperator   Reason = "AwaitingOperator"
-	ReasonWrongRoleLabel     Reason = "WrongRoleLabel"
-	ReasonSwitchoverUnproven Reason = "SwitchoverUnproven"
+	ReasonGroupReplication     Reason = "GroupReplication"
+	ReasonAwaitingOperator     Reason = "AwaitingOperator"
+	ReasonWrongRoleLabel       Reason = "WrongRoleLabel"
+	ReasonSwitchoverUnverified Reason = "SwitchoverUnverified"
 )

@@ -42,10 +42,10 @@ type NodeOperationGateStatus struct {
 	// +optional
 	Waiting int32 `json:"waiting"`
 
-	// holdingSince is since when operations have waited at the gate while none has started under it.
+	// waitingSince is since when operations have waited at the gate while none has started under it.
 	// It is unset while none waits, and during a blackout.
 	// +optional
-	HoldingSince *metav1.Time `json:"holdingSince,omitempty"`
+	WaitingSince *metav1.Time `json:"waitingSince,omitempty"`
 
 	// checks lists the groups or nodes for which the check does not pass, or has not passed for long enough.
 	// A check that has one result for the whole gate has at most one entry.

@@ -9,14 +9,14 @@ import (
 
 // Reasons that a request gives for its stages, health checks and interval.
 const (
-	ReasonStageLimit            Reason = "StageLimit"
-	ReasonSoaking               Reason = "Soaking"
-	ReasonAwaitingStageApproval Reason = "AwaitingStageApproval"
-	ReasonInterval              Reason = "Interval"
-	ReasonHealthCheckPending    Reason = "HealthCheckPending"
-	ReasonHealthCheckUnknown    Reason = "HealthCheckUnknown"
-	ReasonHealthCheckFailing    Reason = "HealthCheckFailing"
-	ReasonHealthCheckFailed     Reason = "HealthCheckFailed"
+	ReasonStageLimit             Reason = "StageLimit"
+	ReasonSoaking                Reason = "Soaking"
+	ReasonAwaitingStageApproval  Reason = "AwaitingStageApproval"
+	ReasonInterval               Reason = "Interval"
+	ReasonHealthCheckStabilizing Reason = "HealthCheckStabilizing"
+	ReasonHealthCheckUnknown     Reason = "HealthCheckUnknown"
+	ReasonHealthCheckFailing     Reason = "HealthCheckFailing"
+	ReasonHealthCheckFailed      Reason = "HealthCheckFailed"
 )
 
 // StageApprovalAnnotation returns the annotation that approves a stage, when it is "true" on a request. The first stage is 1.
@@ -144,15 +144,15 @@ type SoakStatus struct {
 }
 
 // HealthCheckState is the latest result of a health check.
-// +kubebuilder:validation:Enum=Passing;Failing;Unknown;Pending
+// +kubebuilder:validation:Enum=Passing;Failing;Unknown;Stabilizing
 type HealthCheckState string
 
 // The states of a health check.
 const (
-	HealthCheckPassing HealthCheckState = "Passing"
-	HealthCheckFailing HealthCheckState = "Failing"
-	HealthCheckUnknown HealthCheckState = "Unknown"
-	HealthCheckPending HealthCheckState = "Pending"
+	HealthCheckPassing     HealthCheckState = "Passing"
+	HealthCheckFailing     HealthCheckState = "Failing"
+	HealthCheckUnknown     HealthCheckState = "Unknown"
+	HealthCheckStabilizing HealthCheckState = "Stabilizing"
 )
 
 // HealthCheckStatus is the state of one health check.
@@ -161,7 +161,7 @@ type HealthCheckStatus struct {
 	// +kubebuilder:validation:MaxLength=63
 	Name string `json:"name"`
 
-	// state is Passing, Failing, Unknown (it cannot be evaluated) or Pending (it
+	// state is Passing, Failing, Unknown (it cannot be evaluated) or Stabilizing (it
 	// has not been evaluated yet, or has not passed for long enough).
 	State HealthCheckState `json:"state"`
 

@@ -5,9 +5,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// UnverifiedAnnotationPrefix starts the annotation that lists the checks which a target has not passed
+// PendingChecksAnnotationPrefix starts the annotation that lists the checks which a target has not passed
 // since an Upgrade changed it. It ends in "node" on a Node, and in a member's name on a DatabaseCluster.
-const UnverifiedAnnotationPrefix = "unverified.nodeops.dev/"
+const PendingChecksAnnotationPrefix = "pending-checks.nodeops.dev/"
 
 // PrepareAnnotation, set to "true" on an Upgrade's PodTemplate, runs the template twice: before the node
 // is cordoned, with NODEOPS_STAGE=prepare, and after it is drained, with NODEOPS_STAGE=apply.

@@ -38,7 +38,7 @@ func main() {
 	}
 	// Nearly all of the heap is long-lived caches, so letting it double between collections would waste memory.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(30)
 	}
 	log := zap.New(zap.UseFlagOptions(&settings.zap))
 	ctrl.SetLogger(log)

@@ -141,13 +141,13 @@ spec:
 
     # There is no series during a blackout. The time starts again whenever an operation starts under the gate.
     - alert: NodeopsGateClosed
-      expr: time() - max by (cluster, namespace, gate) (nodeops_gate_holding_since_timestamp_seconds) >= 3600
+      expr: time() - max by (cluster, namespace, gate) (nodeops_gate_waiting_since_timestamp_seconds) >= 3600
       labels:
         severity: warning
       annotations:
         summary: >-
           Gate {{ $labels.gate }} has kept operations waiting for an hour
-          {{- with printf "nodeops_gate_holding_since_timestamp_seconds{cluster=%q,gate=%q}" $labels.cluster $labels.gate | query }}: {{ . | first | label "reason" }}{{ end }}
+          {{- with printf "nodeops_gate_waiting_since_timestamp_seconds{cluster=%q,gate=%q}" $labels.cluster $labels.gate | query }}: {{ . | first | label "reason" }}{{ end }}
         description: "To see why it is closed, and what waits: kubectl nodeops explain gate/{{ $labels.gate }}"
         runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsgateclosed
 
@@ -206,14 +206,14 @@ spec:
         description: "Operations on its members and their nodes wait until it recovers. To see which member is unhealthy: kubectl get databasecluster -n {{ $labels.database_namespace }} {{ $labels.database }} -o wide"
         runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/databases.md#nodeopsdatabaseunhealthy
 
-    - alert: NodeopsSwitchoverUnproven
-      expr: max by (cluster, namespace, database_namespace, database, member) (nodeops_database_switchover_unproven) == 1
+    - alert: NodeopsSwitchoverUnverified
+      expr: max by (cluster, namespace, database_namespace, database, member) (nodeops_database_switchover_unverified) == 1
       labels:
         severity: critical
       annotations:
         summary: "A switchover of database {{ $labels.database_namespace }}/{{ $labels.database }} could not be verified, and {{ $labels.member }} may have the only copy of some writes"
         description: "Do not rebuild {{ $labels.member }} or delete its volume. To see what was found: kubectl describe databasecluster -n {{ $labels.database_namespace }} {{ $labels.database }}"
-        runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsswitchoverunproven
+        runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsswitchoverunverified
 
     - alert: NodeopsNotificationsLost
       expr: sum by (cluster, namespace, receiver) (increase(nodeops_notifications_total{result="dropped"}[30m])) > 0

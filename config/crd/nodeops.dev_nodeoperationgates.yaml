@@ -571,12 +571,6 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
-              holdingSince:
-                description: |-
-                  holdingSince is since when operations have waited at the gate while none has started under it.
-                  It is unset while none waits, and during a blackout.
-                format: date-time
-                type: string
               message:
                 description: message gives the details.
                 maxLength: 1024
@@ -600,6 +594,12 @@ spec:
                   Paused operations, and those outside their window, do not count.
                 format: int32
                 type: integer
+              waitingSince:
+                description: |-
+                  waitingSince is since when operations have waited at the gate while none has started under it.
+                  It is unset while none waits, and during a blackout.
+                format: date-time
+                type: string
             type: object
         required:
         - spec

@@ -1843,13 +1843,13 @@ spec:
                       type: string
                     state:
                       description: |-
-                        state is Passing, Failing, Unknown (it cannot be evaluated) or Pending (it
+                        state is Passing, Failing, Unknown (it cannot be evaluated) or Stabilizing (it
                         has not been evaluated yet, or has not passed for long enough).
                       enum:
                       - Passing
                       - Failing
                       - Unknown
-                      - Pending
+                      - Stabilizing
                       type: string
                   required:
                   - name

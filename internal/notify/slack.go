@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/nodeops-dev/nodeops/internal/outbound"
 	"github.com/nodeops-dev/nodeops/internal/text"
@@ -16,8 +17,11 @@ import (
 // maxSection is the longest text that Slack accepts in one section block.
 const maxSection = 3000
 
+// maxSlackChannel is the longest name of a channel. As a count in the pattern, it would compile to 3 MiB.
+const maxSlackChannel = 80
+
 var (
-	slackChannel   = regexp.MustCompile(`^#?[^\s#\pC]{1,80}$`)
+	slackChannel   = regexp.MustCompile(`^#?[^\s#\pC]+$`)
 	slackTimestamp = regexp.MustCompile(`^[0-9]{1,20}\.[0-9]{1,10}$`)
 	// slackErrorCode matches every documented error code, and cannot match a token.
 	slackErrorCode = regexp.MustCompile(`^[a-z_]{1,64}$`)
@@ -85,7 +89,7 @@ func (s *slack) check() error {
 	switch {
 	case s.channel == "" || s.tokenFile == "":
 		return errors.New("set both --notify-slack-channel and --notify-slack-token-file, or neither")
-	case !slackChannel.MatchString(s.channel):
+	case !slackChannel.MatchString(s.channel) || utf8.RuneCountInString(strings.TrimPrefix(s.channel, "#")) > maxSlackChannel:
 		return errors.New("--notify-slack-channel must be a channel's ID or name")
 	}
 	_, err := s.loadEndpoint()

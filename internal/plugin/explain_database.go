@@ -57,8 +57,8 @@ func problemsOf(dbc *v1alpha1.DatabaseCluster) (problems []problem) {
 	}
 	holds := members.FailedHolds(dbc)
 	for _, member := range slices.Sorted(maps.Keys(holds)) {
-		if unproven := members.UnprovenHold(dbc, member); unproven != nil {
-			add(member, unproven.Reason, unproven.Message)
+		if unverified := members.UnverifiedHold(dbc, member); unverified != nil {
+			add(member, unverified.Reason, unverified.Message)
 		} else {
 			add(member, v1alpha1.ReasonMemberHeld, member+" has a Failed hold from operation "+holds[member].Operation)
 		}

@@ -26,13 +26,13 @@ func closedGate(t *testing.T, s *rig.Scope, p *prometheus) {
 	p.awaitSeries(t, 2, `nodeops_gate_open{gate=%q} == 0`, gate.Name)
 
 	request := s.Request("{nodes: [%s], template: {type: Drain}}", node)
-	p.awaitSeries(t, 2, `nodeops_gate_holding_since_timestamp_seconds{gate=%q}`, gate.Name)
+	p.awaitSeries(t, 2, `nodeops_gate_waiting_since_timestamp_seconds{gate=%q}`, gate.Name)
 	p.awaitSeries(t, 2, `nodeops_request_blocked{request=%q,reason="GateCheckFailing"} == 0`, request.Name)
 	p.awaitSeries(t, 0, `ALERTS{gate=%q} or ALERTS{target=%q} or ALERTS{request=%q}`, gate.Name, node, request.Name)
 
-	// Move holdingSince, rather than wait an hour.
+	// Move waitingSince, rather than wait an hour.
 	_, err := s.Kubectl(t.Context(), "", "patch", "nodeoperationgate", gate.Name, "--subresource=status", "--type=merge",
-		"--patch", fmt.Sprintf(`{"status":{"holdingSince":%q}}`, time.Now().Add(-time.Hour).UTC().Format(time.RFC3339)))
+		"--patch", fmt.Sprintf(`{"status":{"waitingSince":%q}}`, time.Now().Add(-time.Hour).UTC().Format(time.RFC3339)))
 	s.Must(err)
 	p.awaitAlert(t, "NodeopsGateClosed", "firing", gate.Name, "for an hour: GateCheckFailing")
 

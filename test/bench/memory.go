@@ -5,6 +5,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net/http"
+	"path/filepath"
 	"time"
 
 	"github.com/nodeops-dev/nodeops/internal/testenv/sandbox"
@@ -16,6 +18,7 @@ func memoryBenchmark(flags *flag.FlagSet) func(context.Context) error {
 	pods := flags.Int("pods", podsOnEachNode, "Pods on each node.")
 	labels := flags.Int("labels", 30, "Labels on each node.")
 	all := flags.Bool("all", true, "Also drain every node by one request.")
+	profiles := flags.String("profiles", "", "Directory for a heap profile of each controller, taken after its peak is read.")
 	return func(ctx context.Context) error {
 		r, err := rig.Start(ctx, sandbox.Options{})
 		if err != nil {
@@ -28,7 +31,7 @@ func memoryBenchmark(flags *flag.FlagSet) func(context.Context) error {
 		measureMemory := func(name string, work func() error) {
 			if err == nil {
 				var row string
-				row, err = s.measureMemory(ctx, work)
+				row, err = s.measureMemory(ctx, work, *profiles, fmt.Sprintf("heap-%d.pprof", len(rows)))
 				rows = append(rows, name+"\t"+row)
 				progress("%s: %s", name, row)
 			}
@@ -58,8 +61,12 @@ func memoryBenchmark(flags *flag.FlagSet) func(context.Context) error {
 	}
 }
 
-func (s *testbed) measureMemory(ctx context.Context, work func() error) (row string, err error) {
-	controller, err := s.StartController(ctx, nil)
+func (s *testbed) measureMemory(ctx context.Context, work func() error, profiles, profileName string) (row string, err error) {
+	var args []string
+	if profiles != "" {
+		args = []string{"--pprof-bind-address", profileAddress}
+	}
+	controller, err := s.StartController(ctx, nil, args...)
 	if err != nil {
 		return "", err
 	}
@@ -73,5 +80,9 @@ func (s *testbed) measureMemory(ctx context.Context, work func() error) (row str
 		return "", err
 	}
 	used, err := cpuTime(controller.PID())
-	return fmt.Sprintf("%s\t%.1f s\t%.1f s", peak, time.Since(start).Seconds(), used.Seconds()), err
+	row = fmt.Sprintf("%s\t%.1f s\t%.1f s", peak, time.Since(start).Seconds(), used.Seconds())
+	if err == nil && profiles != "" {
+		err = download(ctx, http.DefaultClient, "http://"+profileAddress+"/debug/pprof/heap?gc=1", filepath.Join(profiles, profileName))
+	}
+	return row, err
 }

@@ -175,13 +175,13 @@ func TestASwitchoverThatLeavesAWriteBehind(t *testing.T) {
 			t.Error(err)
 		}
 	}))
-	f.fails(f.drain(pod.Spec.NodeName), v1alpha1.ReasonSwitchoverUnproven, "db-0 may have the only copy", "db-0 has transactions that db-1 lacks")
+	f.fails(f.drain(pod.Spec.NodeName), v1alpha1.ReasonSwitchoverUnverified, "db-0 may have the only copy", "db-0 has transactions that db-1 lacks")
 	f.Must(f.CheckNotEvicted(pod))
 	f.want("whether the old primary takes writes", old.TakesWrites(t.Context()), "false")
-	f.awaitText(f.metrics, `nodeops_database_switchover_unproven{database="db",database_namespace="`+f.Name+`",member="db-0"} 1`,
+	f.awaitText(f.metrics, `nodeops_database_switchover_unverified{database="db",database_namespace="`+f.Name+`",member="db-0"} 1`,
 		`nodeops_database_writable_members{database="db",database_namespace="`+f.Name+`"} 1`, `nodeops_target_held{cause="Failed"`)
-	f.fails(f.operateOnMember("db-0", v1alpha1.Cycle), v1alpha1.ReasonSwitchoverUnproven, "only copy")
-	f.fails(f.operateOnMember("db-0", v1alpha1.Join), v1alpha1.ReasonSwitchoverUnproven, "keeps its hold")
+	f.fails(f.operateOnMember("db-0", v1alpha1.Cycle), v1alpha1.ReasonSwitchoverUnverified, "only copy")
+	f.fails(f.operateOnMember("db-0", v1alpha1.Join), v1alpha1.ReasonSwitchoverUnverified, "keeps its hold")
 
 	// The runbook's repair: apply the write on the new primary, under its own GTID.
 	missing := promoted.Value(t.Context(), fmt.Sprintf("SELECT GTID_SUBTRACT('%s', @@global.gtid_executed)", old.Value(t.Context(), "SELECT @@global.gtid_executed")))

@@ -42,7 +42,7 @@ func TestABlackoutHoldsAPolicyAndLiftsByItself(t *testing.T) {
 	s.awaitMetric(true, `nodeops_gate_open{gate=%q} 0`, gate.Name)
 	s.awaitMetric(true, `nodeops_gate_waiting_operations{gate=%q} 1`, gate.Name)
 	s.awaitMetric(true, `nodeops_request_blocked{phase="Running",reason="GateBlackout",request=%q} 0`, request.Name)
-	s.awaitMetric(false, `nodeops_gate_holding_since_timestamp_seconds{gate=%q`, gate.Name)
+	s.awaitMetric(false, `nodeops_gate_waiting_since_timestamp_seconds{gate=%q`, gate.Name)
 
 	// Meanwhile a node can be returned, and a fix runs: both one that is created with the override, and one that gets it later.
 	s.Await(s.CreateOperation("{type: Join, node: %s}", lent), api.PhaseSucceeded, "")

@@ -62,7 +62,7 @@ func TestNoSecondNodeGoesDownBeforeStorageHasRecovered(t *testing.T) {
 		if i == 0 {
 			s.awaitGate(gate, api.ReasonGateCheckFailing, 3, "the expression is false for ConfigMap")
 			s.Await(requests[0], api.PhaseRunning, api.ReasonGateCheckFailing, "gate "+gate.Name)
-			s.awaitMetric(true, `nodeops_gate_holding_since_timestamp_seconds{gate=%q,reason="GateCheckFailing"}`, gate.Name)
+			s.awaitMetric(true, `nodeops_gate_waiting_since_timestamp_seconds{gate=%q,reason="GateCheckFailing"}`, gate.Name)
 		}
 		sandbox.Consistently(t, rebuild, othersServe)
 		s.setHealth(storage, "OK")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/controllers/internal/base"
+	"github.com/nodeops-dev/nodeops/internal/node/marks"
 	"github.com/nodeops-dev/nodeops/internal/rollout/admission"
 	"github.com/nodeops-dev/nodeops/internal/rollout/fleet"
 )
@@ -52,6 +53,35 @@ func TestARequeuedCycleDoesNotWaitForItsOwnReplacement(t *testing.T) {
 		addWaiting(v, []*v1alpha1.NodeOperation{op}, nil)
 		if decision := admission.Decide(v.Snapshot); len(decision.Start) != starts {
 			t.Errorf("with node %s cordoned: %+v", cordoned, decision)
+		}
+	}
+}
+
+func TestANodeIsReadAfterItsOperationUnlessTheCacheHasTheHold(t *testing.T) {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Node{})
+	for name, c := range map[string]struct {
+		ended  v1alpha1.Phase
+		heldBy types.UID
+		read   bool
+	}{
+		"its hold is cached":        {v1alpha1.PhaseSucceeded, "op", false},
+		"no hold is cached":         {v1alpha1.PhaseSucceeded, "", true},
+		"an older hold is cached":   {v1alpha1.PhaseSucceeded, "older", true},
+		"it failed after that hold": {v1alpha1.PhaseFailed, "op", true},
+	} {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
+		if c.heldBy != "" {
+			node.Annotations = map[string]string{v1alpha1.HoldAnnotation: marks.Hold{Cause: marks.Drained, Owner: marks.Owner{Operation: "op", UID: c.heldBy}}.Encode()}
+		}
+		cluster := fake.NewClientBuilder().WithScheme(scheme).WithObjects(node).Build()
+		a := New(base.Env{Cache: cluster, Live: cluster}, admission.Limits{}, nil, nil, nil)
+		a.grants = grants{"op": {Name: "op", UID: "op", Node: "a"}}
+		op := &v1alpha1.NodeOperation{ObjectMeta: metav1.ObjectMeta{UID: "op"}}
+		op.Spec.Node, op.Status.Phase = "a", c.ended
+		err := a.reviewGrants(t.Context(), map[types.UID]*v1alpha1.NodeOperation{"op": op})
+		if read := a.newerNodes["a"] != nil; err != nil || read != c.read || len(a.grants) > 0 {
+			t.Errorf("%s: read the node: %t, want %t; %d grants left (%v)", name, read, c.read, len(a.grants), err)
 		}
 	}
 }

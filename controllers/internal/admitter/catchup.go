@@ -8,9 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,6 +16,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/controllers/internal/base"
 	"github.com/nodeops-dev/nodeops/internal/kube/apiserver"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/kube/freshness"
 )
 
@@ -41,9 +40,13 @@ func (a *Admitter) catchUpOn(ctx context.Context, list client.ObjectList) error 
 	var awaited versions
 	pauses := wait.Backoff{Duration: base.FirstBackoff, Factor: 2, Cap: time.Second, Steps: math.MaxInt}
 	return pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		cached, err := a.cachedVersions(ctx, list)
+		seen, err := a.cachedVersions(ctx, list)
 		if err != nil {
 			return false, err
+		}
+		maps.DeleteFunc(awaited, seen.hasReached)
+		if awaited != nil && len(awaited) == 0 {
+			return true, nil
 		}
 		stored, err := a.storedVersions(ctx, list)
 		if err != nil {
@@ -51,15 +54,12 @@ func (a *Admitter) catchUpOn(ctx context.Context, list client.ObjectList) error 
 		}
 		if awaited == nil {
 			awaited = maps.Clone(stored)
-			for uid := range cached {
+			for uid := range seen {
 				awaited[uid] = stored[uid]
 			}
 		}
 		maps.DeleteFunc(awaited, func(uid types.UID, version string) bool {
-			if cached[uid] == "" {
-				return stored[uid] == ""
-			}
-			return version != "" && !freshness.Newer(version, cached[uid])
+			return seen.hasReached(uid, version) || (seen[uid] == "" && stored[uid] == "")
 		})
 		return len(awaited) == 0, nil
 	})
@@ -69,6 +69,11 @@ func (a *Admitter) catchUpOn(ctx context.Context, list client.ObjectList) error 
 type versions map[types.UID]string
 
 func (v versions) add(object client.Object) { v[object.GetUID()] = object.GetResourceVersion() }
+
+// hasReached reports whether the object is there, at the given version or a later one.
+func (v versions) hasReached(uid types.UID, version string) bool {
+	return v[uid] != "" && version != "" && !freshness.Newer(version, v[uid])
+}
 
 func (a *Admitter) storedVersions(ctx context.Context, of client.ObjectList) (versions, error) {
 	kind, err := a.Live.GroupVersionKindFor(of)
@@ -83,13 +88,11 @@ func (a *Admitter) storedVersions(ctx context.Context, of client.ObjectList) (ve
 	return stored, apiserver.Each(ctx, a.Live, list, stored.add)
 }
 
-func (a *Admitter) cachedVersions(ctx context.Context, list client.ObjectList) (versions, error) {
-	if err := a.Cache.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
+func (a *Admitter) cachedVersions(ctx context.Context, of client.ObjectList) (versions, error) {
+	objects, err := cached.List[client.Object](ctx, a.Cache, of)
+	seen := make(versions, len(objects))
+	for _, object := range objects {
+		seen.add(object)
 	}
-	cached := versions{}
-	return cached, meta.EachListItem(list, func(item runtime.Object) error {
-		cached.add(item.(client.Object))
-		return nil
-	})
+	return seen, err
 }

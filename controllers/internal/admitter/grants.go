@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/node/marks"
 	"github.com/nodeops-dev/nodeops/internal/rollout/admission"
 )
 
@@ -46,7 +47,7 @@ func (a *Admitter) reviewGrants(ctx context.Context, cached map[types.UID]*v1alp
 		if stillValid {
 			continue
 		}
-		if grant.Node != "" {
+		if grant.Node != "" && !a.cacheShowsHoldOf(ctx, cached[uid]) {
 			// The operation may have left a hold that the cache has yet to show.
 			node := &corev1.Node{}
 			if err := a.Live.Get(ctx, client.ObjectKey{Name: grant.Node}, node); err == nil {
@@ -59,6 +60,17 @@ func (a *Admitter) reviewGrants(ctx context.Context, cached map[types.UID]*v1alp
 		delete(a.dequeued, uid)
 	}
 	return a.saveRevocations(ctx)
+}
+
+// cacheShowsHoldOf reports whether the operation has succeeded, and the cached node has its hold. That hold was its last write to the node.
+func (a *Admitter) cacheShowsHoldOf(ctx context.Context, op *v1alpha1.NodeOperation) bool {
+	var node corev1.Node
+	if op == nil || op.Status.Phase != v1alpha1.PhaseSucceeded ||
+		a.Cache.Get(ctx, client.ObjectKey{Name: string(op.Spec.Node)}, &node, client.UnsafeDisableDeepCopy) != nil {
+		return false
+	}
+	hold, held := marks.HoldOf(&node)
+	return held && hold.UID == op.UID
 }
 
 // saveRevocations writes the store after a grant was revoked for a pause or a refused write. Otherwise the next leader

@@ -16,6 +16,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/controllers/internal/base"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/kube/freshness"
 	"github.com/nodeops-dev/nodeops/internal/rollout/admission"
 	"github.com/nodeops-dev/nodeops/internal/rollout/fleet"
@@ -33,15 +34,14 @@ type view struct {
 
 // buildView reads the cache, brings the grants up to date, and returns the snapshot to decide on.
 func (a *Admitter) buildView(ctx context.Context) (*view, error) {
-	var operations v1alpha1.NodeOperationList
-	if err := a.Cache.List(ctx, &operations, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, fmt.Errorf("list operations: %w", err)
+	operations, err := cached.Operations(ctx, a.Cache)
+	if err != nil {
+		return nil, err
 	}
-	v := &view{Snapshot: admission.Snapshot{Limits: a.limits}, operations: make(map[types.UID]*v1alpha1.NodeOperation, len(operations.Items))}
+	v := &view{Snapshot: admission.Snapshot{Limits: a.limits}, operations: make(map[types.UID]*v1alpha1.NodeOperation, len(operations))}
 	children := map[types.UID][]*v1alpha1.NodeOperation{}
 	var pending []*v1alpha1.NodeOperation
-	for i := range operations.Items {
-		op := &operations.Items[i]
+	for _, op := range operations {
 		v.operations[op.UID] = op
 		if request := op.Request(); request != nil {
 			children[request.UID] = append(children[request.UID], op)
@@ -98,29 +98,28 @@ func wantsToStart(op *v1alpha1.NodeOperation) bool {
 // forgetSeenNodes drops the newer copies that the cache has caught up with.
 func (a *Admitter) forgetSeenNodes(ctx context.Context) error {
 	for name, newer := range a.newerNodes {
-		var cached corev1.Node
-		err := a.Cache.Get(ctx, client.ObjectKey{Name: name}, &cached, client.UnsafeDisableDeepCopy)
+		var seen corev1.Node
+		err := a.Cache.Get(ctx, client.ObjectKey{Name: name}, &seen, client.UnsafeDisableDeepCopy)
 		if client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("get node %s: %w", name, err)
 		}
-		if err != nil || !freshness.Newer(newer.ResourceVersion, cached.ResourceVersion) {
+		if err != nil || !freshness.Newer(newer.ResourceVersion, seen.ResourceVersion) {
 			delete(a.newerNodes, name)
 		}
 	}
 	return nil
 }
 
-func (a *Admitter) addNodes(ctx context.Context, v *view, pending []*v1alpha1.NodeOperation) ([]corev1.Node, error) {
+func (a *Admitter) addNodes(ctx context.Context, v *view, pending []*v1alpha1.NodeOperation) ([]*corev1.Node, error) {
 	if err := a.forgetSeenNodes(ctx); err != nil {
 		return nil, err
 	}
-	var list corev1.NodeList
-	if err := a.Cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, fmt.Errorf("list nodes: %w", err)
+	all, err := cached.Nodes(ctx, a.Cache)
+	if err != nil {
+		return nil, err
 	}
-	v.Nodes, v.nodeObjects = make(map[string]admission.Node, len(list.Items)), make(map[string]*corev1.Node, len(list.Items))
-	for i := range list.Items {
-		node := &list.Items[i]
+	v.Nodes, v.nodeObjects = make(map[string]admission.Node, len(all)), make(map[string]*corev1.Node, len(all))
+	for _, node := range all {
 		if newer := a.newerNodes[node.Name]; newer != nil && freshness.Newer(newer.ResourceVersion, node.ResourceVersion) {
 			node = newer
 		}
@@ -128,7 +127,7 @@ func (a *Admitter) addNodes(ctx context.Context, v *view, pending []*v1alpha1.No
 	}
 	// No limit applies to an operation whose node is missing, so confirm that with an uncached read.
 	for _, op := range pending {
-		if _, cached := v.Nodes[string(op.Spec.Node)]; cached || op.Spec.Node == "" || op.Request() != nil {
+		if _, known := v.Nodes[string(op.Spec.Node)]; known || op.Spec.Node == "" || op.Request() != nil {
 			continue
 		}
 		node := &corev1.Node{}
@@ -138,7 +137,7 @@ func (a *Admitter) addNodes(ctx context.Context, v *view, pending []*v1alpha1.No
 			return nil, fmt.Errorf("get node %s: %w", op.Spec.Node, err)
 		}
 	}
-	return list.Items, nil
+	return all, nil
 }
 
 func (v *view) addNode(node *corev1.Node) {
@@ -146,7 +145,7 @@ func (v *view) addNode(node *corev1.Node) {
 }
 
 // addRequests adds the limits of the active requests to the view, and returns their UIDs.
-func (a *Admitter) addRequests(ctx context.Context, v *view, children map[types.UID][]*v1alpha1.NodeOperation, allNodes []corev1.Node) (map[types.UID]bool, error) {
+func (a *Admitter) addRequests(ctx context.Context, v *view, children map[types.UID][]*v1alpha1.NodeOperation, allNodes []*corev1.Node) (map[types.UID]bool, error) {
 	var list v1alpha1.NodeOperationRequestList
 	if err := a.Cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("list requests: %w", err)

@@ -19,6 +19,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/controllers/internal/base"
 	"github.com/nodeops-dev/nodeops/drivers/machine"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/kube/index"
 	"github.com/nodeops-dev/nodeops/internal/node/marks"
 	"github.com/nodeops-dev/nodeops/internal/node/nodes"
@@ -135,13 +136,13 @@ func SetUp(manager ctrl.Manager, env base.Env, provider machine.Provider) error 
 		if !request.Spec.SteerPods {
 			return nil
 		}
-		var all corev1.NodeList
-		if err := env.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+		all, err := cached.Nodes(ctx, env.Cache)
+		if err != nil {
 			ctrl.LoggerFrom(ctx).Error(err, "cannot list the nodes to clean up")
 		}
-		for i := range all.Items {
-			if nodes.HasTaint(&all.Items[i], v1alpha1.SteerTaint) {
-				tainted = append(tainted, all.Items[i].Name)
+		for _, node := range all {
+			if nodes.HasTaint(node, v1alpha1.SteerTaint) {
+				tainted = append(tainted, node.Name)
 			}
 		}
 		return tainted

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -17,6 +18,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/controllers/internal/base"
 	"github.com/nodeops-dev/nodeops/internal/kube/apiserver"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/kube/index"
 	"github.com/nodeops-dev/nodeops/internal/rollout/drift"
 )
@@ -26,20 +28,20 @@ var errPolicyChanged = errors.New("the policy has changed since it was read")
 // readInputs returns each policy's World, and when to ask the provider again. With no policy it reads nothing, stops the
 // DaemonSet watches, and drops the provider's answers.
 func (r *reconciler) readInputs(ctx context.Context, policies []*v1alpha1.NodeOperationPolicy) (worlds map[types.UID]drift.World, pollAt time.Time, err error) {
-	var all corev1.NodeList
+	var all []*corev1.Node
 	if len(policies) == 0 {
 		r.eventDelay.Store(0)
 	} else {
-		if err := r.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
-			return nil, pollAt, fmt.Errorf("list nodes: %w", err)
+		if all, err = cached.Nodes(ctx, r.Cache); err != nil {
+			return nil, pollAt, err
 		}
-		r.eventDelay.Store(int64(max(minEventDelay, time.Duration(len(all.Items))*eventDelayPerNode)))
+		r.eventDelay.Store(int64(max(minEventDelay, time.Duration(len(all))*eventDelayPerNode)))
 	}
 	selected := map[types.UID][]*corev1.Node{}
 	var sets []v1alpha1.DaemonSetReference
 	intervals := map[string]time.Duration{}
 	for _, policy := range policies {
-		selected[policy.UID] = selectNodes(policy, all.Items)
+		selected[policy.UID] = selectNodes(policy, all)
 		sets = append(sets, policy.Spec.Triggers.DaemonSets...)
 		if trigger := policy.Spec.Triggers.OutdatedMachine; trigger != nil {
 			interval := cmp.Or(trigger.Interval.Value(), defaultPollInterval)
@@ -60,17 +62,12 @@ func (r *reconciler) readInputs(ctx context.Context, policies []*v1alpha1.NodeOp
 }
 
 // selectNodes returns the policy's nodes. An invalid selector matches none, and the decision reports it.
-func selectNodes(policy *v1alpha1.NodeOperationPolicy, all []corev1.Node) (selected []*corev1.Node) {
+func selectNodes(policy *v1alpha1.NodeOperationPolicy, all []*corev1.Node) []*corev1.Node {
 	selector, err := policy.Spec.NodeSelector.Compile()
 	if err != nil {
 		return nil
 	}
-	for i := range all {
-		if selector.Matches(labels.Set(all[i].Labels)) {
-			selected = append(selected, &all[i])
-		}
-	}
-	return selected
+	return lo.Filter(all, func(node *corev1.Node, _ int) bool { return selector.Matches(labels.Set(node.Labels)) })
 }
 
 // requests returns the policy's requests. It uses an uncached read if the cache lacks the latest one, which is then very
@@ -97,7 +94,7 @@ func (r *reconciler) readRequests(ctx context.Context, reader client.Reader, sta
 			continue
 		}
 		if !slices.ContainsFunc(state.closed, func(closed *v1alpha1.NodeOperationRequest) bool { return closed.UID == request.UID }) {
-			if request.Operations, err = base.Operations(ctx, r.Cache, index.OperationRequest, string(request.UID)); err != nil {
+			if request.Operations, err = cached.OperationsOf(ctx, r.Cache, request.UID); err != nil {
 				return nil, err
 			}
 		}
@@ -124,7 +121,11 @@ func (r *reconciler) runningOperation(ctx context.Context) func(*corev1.Node) st
 
 // confirm replaces the cached inputs of a decision with uncached ones.
 func (r *reconciler) confirm(ctx context.Context, state *policyState, policy *v1alpha1.NodeOperationPolicy, world *drift.World, wanted *v1alpha1.NodeOperationRequest) (err error) {
-	if world.Nodes, err = r.storedNodes(ctx, policy); err != nil {
+	selector, err := policy.Spec.NodeSelector.Compile()
+	if err != nil {
+		return err
+	}
+	if world.Nodes, err = apiserver.StoredNodes(ctx, r.Live, client.MatchingLabelsSelector{Selector: selector}); err != nil {
 		return err
 	}
 	// Asking about one machine is enough: a failed provider or a reverted template shows on any.
@@ -145,20 +146,4 @@ func (r *reconciler) confirm(ctx context.Context, state *policyState, policy *v1
 		return errPolicyChanged
 	}
 	return nil
-}
-
-func (r *reconciler) storedNodes(ctx context.Context, policy *v1alpha1.NodeOperationPolicy) (stored []*corev1.Node, err error) {
-	selector, err := policy.Spec.NodeSelector.Compile()
-	if err != nil {
-		return nil, err
-	}
-	err = apiserver.Each(ctx, r.Live, &corev1.NodeList{}, func(node *corev1.Node) {
-		node.ManagedFields = nil
-		apiserver.TrimNode(node)
-		stored = append(stored, node)
-	}, client.MatchingLabelsSelector{Selector: selector})
-	if err != nil {
-		return nil, fmt.Errorf("list nodes: %w", err)
-	}
-	return stored, nil
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/nodeops-dev/nodeops/controllers/internal/admitter"
 	"github.com/nodeops-dev/nodeops/controllers/internal/base"
 	"github.com/nodeops-dev/nodeops/fsm"
-	"github.com/nodeops-dev/nodeops/internal/kube/index"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/rollout/admission"
 	"github.com/nodeops-dev/nodeops/internal/rollout/fleet"
 	"github.com/nodeops-dev/nodeops/internal/rollout/restore"
@@ -94,7 +94,7 @@ func (r *reconciler) Bypass(ctx context.Context, t *tracker, request *v1alpha1.N
 
 // Step runs one handler on a copy of the request.
 func (r *reconciler) Step(ctx context.Context, saved *v1alpha1.NodeOperationRequest, controls base.Controls) (step, error) {
-	children, err := base.Operations(ctx, r.Cache, index.OperationRequest, string(saved.UID))
+	children, err := cached.OperationsOf(ctx, r.Cache, saved.UID)
 	if err != nil {
 		return step{}, err
 	}

@@ -32,7 +32,7 @@ func HeldPeer(cluster *v1alpha1.DatabaseCluster, own ...string) *database.Proble
 	holds := FailedHolds(cluster)
 	for _, member := range slices.Sorted(maps.Keys(holds)) {
 		if !slices.Contains(own, member) {
-			if problem := UnprovenHold(cluster, member); problem != nil {
+			if problem := UnverifiedHold(cluster, member); problem != nil {
 				return problem
 			}
 			problem := database.Wait(v1alpha1.ReasonMemberHeld, "%s has a Failed hold, because operation %s failed on it; retry that operation, or Join the member", member, holds[member].Operation)
@@ -43,19 +43,19 @@ func HeldPeer(cluster *v1alpha1.DatabaseCluster, own ...string) *database.Proble
 	return nil
 }
 
-// UnprovenHold returns the problem of an old primary that is held because its switchover could not be verified, or nil.
-func UnprovenHold(cluster *v1alpha1.DatabaseCluster, member string) *database.Problem {
+// UnverifiedHold returns the problem of an old primary that is held because its switchover could not be verified, or nil.
+func UnverifiedHold(cluster *v1alpha1.DatabaseCluster, member string) *database.Problem {
 	hold := FailedHolds(cluster)[member]
-	if hold.Reason != string(v1alpha1.ReasonSwitchoverUnproven) {
+	if hold.Reason != string(v1alpha1.ReasonSwitchoverUnverified) {
 		return nil
 	}
-	problem := database.Wait(v1alpha1.ReasonSwitchoverUnproven,
+	problem := database.Wait(v1alpha1.ReasonSwitchoverUnverified,
 		"%s may have the only copy of some writes, because the switchover of operation %s could not be verified; keep its volume, and Join it to check", member, hold.Operation)
 	problem.Member = member
 	return problem
 }
 
-// SetFailedHold puts a hold on a member, or with nil releases it. The hold of an unproven
+// SetFailedHold puts a hold on a member, or with nil releases it. The hold of an unverified
 // switchover replaces any other, even one of the same operation, and is never replaced itself.
 func SetFailedHold(ctx context.Context, live client.Client, key client.ObjectKey, member string, hold *marks.Hold) error {
 	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -67,8 +67,8 @@ func SetFailedHold(ctx context.Context, live client.Client, key client.ObjectKey
 			switch {
 			case hold == nil:
 				delete(c.Annotations, v1alpha1.MemberHoldPrefix+member)
-			case UnprovenHold(c.DatabaseCluster, member) != nil:
-			case hold.Reason == string(v1alpha1.ReasonSwitchoverUnproven), FailedHolds(c.DatabaseCluster)[member].UID != hold.UID:
+			case UnverifiedHold(c.DatabaseCluster, member) != nil:
+			case hold.Reason == string(v1alpha1.ReasonSwitchoverUnverified), FailedHolds(c.DatabaseCluster)[member].UID != hold.UID:
 				metav1.SetMetaDataAnnotation(&c.ObjectMeta, v1alpha1.MemberHoldPrefix+member, hold.Encode())
 			}
 		})

@@ -44,7 +44,7 @@ func (c *Cluster) health() *database.Problem {
 		}
 		return database.Wait(v1alpha1.ReasonNoPrimary, "no server takes writes: every member is read-only")
 	}
-	problem := database.AsProblem(cmp.Or(c.HealthyWithout(), c.CheckNoUnprovenHold()))
+	problem := database.AsProblem(cmp.Or(c.HealthyWithout(), c.CheckNoUnverifiedHold()))
 	for _, m := range c.Members {
 		problem = cmp.Or(problem, m.wrongRole())
 	}

@@ -75,7 +75,7 @@ func (c *Cluster) upgradeSucceeded() bool {
 		return false
 	}
 	return !slices.ContainsFunc(c.Members, func(m *Member) bool {
-		unverified := metav1.HasAnnotation(c.ObjectMeta, v1alpha1.UnverifiedAnnotationPrefix+m.Name)
-		return unverified || !m.Updated() || m.Version != c.Members[0].Version
+		pending := metav1.HasAnnotation(c.ObjectMeta, v1alpha1.PendingChecksAnnotationPrefix+m.Name)
+		return pending || !m.Updated() || m.Version != c.Members[0].Version
 	})
 }

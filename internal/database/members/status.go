@@ -93,7 +93,7 @@ func (r *Rack) status(problem *database.Problem) v1alpha1.RackStatus {
 
 func (m *Member) status() v1alpha1.MemberStatus {
 	entry := v1alpha1.MemberStatus{Name: m.Name, Node: m.Node(), Ready: m.Problem() == nil, ID: m.ID, Version: m.Version}
-	if problem := cmp.Or(m.Problem(), UnprovenHold(m.Rack.cluster.DatabaseCluster, m.Name), m.wrongRole(), m.State.Unfit); problem != nil {
+	if problem := cmp.Or(m.Problem(), UnverifiedHold(m.Rack.cluster.DatabaseCluster, m.Name), m.wrongRole(), m.State.Unfit); problem != nil {
 		entry.Reason, entry.Message = problem.Reason, text.Line(problem.Message, v1alpha1.MaxMessageLength)
 	}
 	if m.Pod != nil {

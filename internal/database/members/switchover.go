@@ -82,10 +82,10 @@ func (m *Member) writable() bool {
 	return m.State.Primary || (m.State.Problem != nil && m.State.Problem.Reason == v1alpha1.ReasonSeveralPrimaries)
 }
 
-// CheckNoUnprovenHold returns a Problem if any member is held because its switchover could not be verified.
-func (c *Cluster) CheckNoUnprovenHold() error {
+// CheckNoUnverifiedHold returns a Problem if any member is held because its switchover could not be verified.
+func (c *Cluster) CheckNoUnverifiedHold() error {
 	for _, member := range slices.Sorted(maps.Keys(FailedHolds(c.DatabaseCluster))) {
-		if problem := UnprovenHold(c.DatabaseCluster, member); problem != nil {
+		if problem := UnverifiedHold(c.DatabaseCluster, member); problem != nil {
 			return problem
 		}
 	}

@@ -142,7 +142,7 @@ func TestHealthAndWritableMembers(t *testing.T) {
 		}
 	}
 	held := func(c *Cluster) {
-		c.Annotations = map[string]string{v1alpha1.MemberHoldPrefix + "db-1": marks.Hold{Cause: marks.Failed, Reason: "SwitchoverUnproven"}.Encode()}
+		c.Annotations = map[string]string{v1alpha1.MemberHoldPrefix + "db-1": marks.Hold{Cause: marks.Failed, Reason: "SwitchoverUnverified"}.Encode()}
 	}
 	const down = v1alpha1.ReasonMemberUnreachable
 	for name, row := range map[string]struct {
@@ -167,7 +167,7 @@ func TestHealthAndWritableMembers(t *testing.T) {
 		"Percona's label is on a replica": {changes{percona, podLabels("mysql.percona.com/primary", "", "true")}, "WrongRoleLabel 1"},
 		"Percona's label is missing":      {changes{percona, service("write", "mysql.percona.com/primary=true")}, "WrongRoleLabel 1"},
 		"an unused label under MOCO":      {changes{moco, podLabels("role", "replica")}, "AllMembersServe 1"},
-		"an old primary is held":          {changes{held}, "SwitchoverUnproven 1"},
+		"an old primary is held":          {changes{held}, "SwitchoverUnverified 1"},
 	} {
 		c := observedCluster(row.changes...)
 		status, writable := Status(c.DatabaseCluster, c, nil), "unknown"

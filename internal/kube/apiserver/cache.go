@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -53,7 +54,7 @@ func CacheOptions(namespace string) cache.Options {
 }
 
 // pageSize bounds how many untrimmed objects are in memory at once.
-const pageSize = 250
+const pageSize = 100
 
 // pagedInformer trims each page of its first list as it comes. Where the server cannot stream
 // that list, an ordinary informer decodes all of it before trimming any, and that sets the peak memory.
@@ -112,4 +113,17 @@ func Each[T client.Object](ctx context.Context, live client.Reader, empty client
 			return err
 		}
 	}
+}
+
+// StoredNodes lists nodes through an uncached reader. It trims each page as the cache does, or this would set the controller's peak memory.
+func StoredNodes(ctx context.Context, live client.Reader, options ...client.ListOption) (all []*corev1.Node, err error) {
+	err = Each(ctx, live, &corev1.NodeList{}, func(node *corev1.Node) {
+		node.ManagedFields = nil
+		TrimNode(node)
+		all = append(all, node)
+	}, options...)
+	if err != nil {
+		return nil, fmt.Errorf("list nodes: %w", err)
+	}
+	return all, nil
 }

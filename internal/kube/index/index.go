@@ -16,8 +16,6 @@ const (
 	AttachmentNode = "node"
 	// OperationNode finds unfinished operations by their node's name, and by their replacement's provider ID.
 	OperationNode = "node"
-	// OperationRequest finds operations by their request's UID.
-	OperationRequest = "request"
 	// OperationLock finds unfinished operations by the locks that they hold.
 	OperationLock = "lock"
 	// OperationReplacement finds operations, finished or not, by their replacement's provider ID.
@@ -69,12 +67,6 @@ func All() []Index {
 		}),
 		of(&appsv1.DaemonSet{}, DaemonSetPriorityClass, func(set *appsv1.DaemonSet) []string {
 			return []string{set.Spec.Template.Spec.PriorityClassName}
-		}),
-		of(&v1alpha1.NodeOperation{}, OperationRequest, func(op *v1alpha1.NodeOperation) []string {
-			if request := op.Request(); request != nil {
-				return []string{string(request.UID)}
-			}
-			return nil
 		}),
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/kube/index"
 	"github.com/nodeops-dev/nodeops/internal/node/drain"
 	"github.com/nodeops-dev/nodeops/internal/node/placement"
@@ -29,11 +30,7 @@ type Move struct {
 
 // MustMove returns the leaving pods that need another node: their controller will create them again, and nothing pins them to this one.
 func MustMove(ctx context.Context, cache client.Reader, node *corev1.Node, leaving []drain.Decision) (moving []*corev1.Pod, err error) {
-	listNodes := sync.OnceValues(func() ([]*corev1.Node, error) {
-		var list corev1.NodeList
-		err := cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
-		return lo.ToSlicePtr(list.Items), err
-	})
+	listNodes := sync.OnceValues(func() ([]*corev1.Node, error) { return cached.Nodes(ctx, cache) })
 	for _, decision := range leaving {
 		// A pod in a surge has no controller, and its successor exists already.
 		pod := decision.Pod
@@ -159,11 +156,11 @@ func (m Move) listSelected(ctx context.Context, moving, known []*corev1.Pod) ([]
 
 // simulation returns the cluster with the replacement in service and the old node gone.
 func (m Move) simulation(ctx context.Context, pods []*corev1.Pod, volumes []corev1.PersistentVolume) (*placement.Simulation, error) {
-	var cached corev1.NodeList
-	if err := m.Cache.List(ctx, &cached, client.UnsafeDisableDeepCopy); err != nil {
+	var all corev1.NodeList
+	if err := m.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("list nodes: %w", err)
 	}
-	others := slices.DeleteFunc(cached.Items, func(node corev1.Node) bool { return node.Name == m.Replacement.Name })
+	others := slices.DeleteFunc(all.Items, func(node corev1.Node) bool { return node.Name == m.Replacement.Name })
 	// A replacement may have the old node's name.
 	removed := map[string]bool{m.Old: m.Old != m.Replacement.Name}
 	return placement.NewSnapshot(slices.Insert(others, 0, inService(m.Replacement)), pods, volumes).Without(removed), nil

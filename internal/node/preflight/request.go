@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,15 +22,15 @@ import (
 const sampleSize = 8
 
 // NewRequest resolves the targets of a request on nodes or on a pool, from all of the cluster's nodes.
-func NewRequest(object *v1alpha1.NodeOperationRequest, all []corev1.Node) (Request, error) {
+func NewRequest(object *v1alpha1.NodeOperationRequest, all []*corev1.Node) (Request, error) {
 	selector, err := object.Spec.NodeSelector.Compile()
 	if err != nil {
 		return Request{}, err
 	}
 	var selected []metav1.PartialObjectMetadata
-	for i := range all {
-		if selector.Matches(labels.Set(all[i].Labels)) {
-			selected = append(selected, metav1.PartialObjectMetadata{ObjectMeta: all[i].ObjectMeta})
+	for _, node := range all {
+		if selector.Matches(labels.Set(node.Labels)) {
+			selected = append(selected, metav1.PartialObjectMetadata{ObjectMeta: node.ObjectMeta})
 		}
 	}
 	r := Request{Object: object, Nodes: all}
@@ -54,7 +55,7 @@ func (c *Checker) Request(ctx context.Context, r Request) (Findings, error) {
 
 // BeforePredecessors finds what refuses a request whatever the requests in its after do.
 // Those may add, remove and upgrade nodes, so it does not check the targets or the version.
-func (c *Checker) BeforePredecessors(ctx context.Context, object *v1alpha1.NodeOperationRequest, all []corev1.Node) (Findings, error) {
+func (c *Checker) BeforePredecessors(ctx context.Context, object *v1alpha1.NodeOperationRequest, all []*corev1.Node) (Findings, error) {
 	r, err := NewRequest(object, all)
 	if err != nil {
 		return nil, err
@@ -124,10 +125,7 @@ func (c *Checker) classifyTargets(ctx context.Context, r Request) (needWork, eli
 			pods = append(pods, job.PodOf(p.object))
 		}
 	}
-	byName := make(map[string]*corev1.Node, len(r.Nodes))
-	for i := range r.Nodes {
-		byName[r.Nodes[i].Name] = &r.Nodes[i]
-	}
+	byName := lo.KeyBy(r.Nodes, func(node *corev1.Node) string { return node.Name })
 	for _, target := range r.Targets {
 		node := byName[string(target.Node)]
 		if node != nil && UpToDate(spec, node) {

@@ -46,8 +46,7 @@ func (c *Checker) checkSkewOfAgents(ctx context.Context, r Request) (Findings, e
 	}
 	targeted := lo.Keyify(lo.Map(r.Targets, func(target fleet.Target, _ int) string { return string(target.Node) }))
 	var agent *corev1.Node
-	for i := range r.Nodes {
-		node := &r.Nodes[i]
+	for _, node := range r.Nodes {
 		if !lo.HasKey(targeted, node.Name) {
 			continue
 		}

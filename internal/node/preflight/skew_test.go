@@ -43,7 +43,7 @@ func TestOnlyAServerOfK3sOrRKE2MayBeAheadOfTheAPIServer(t *testing.T) {
 
 		object := &v1alpha1.NodeOperationRequest{ObjectMeta: metav1.ObjectMeta{Name: "request"}}
 		object.Spec.Nodes, object.Spec.Template = []v1alpha1.ObjectName{v1alpha1.ObjectName(c.node.Name)}, template
-		request, err := NewRequest(object, []corev1.Node{server, agent})
+		request, err := NewRequest(object, []*corev1.Node{&server, &agent})
 		if err == nil {
 			findings, err = checker.Request(t.Context(), request)
 		}

@@ -26,7 +26,7 @@ type Request struct {
 	// Missing are the names in spec.nodes that no node has.
 	Missing []string
 	// Nodes are all of the cluster's.
-	Nodes []corev1.Node
+	Nodes []*corev1.Node
 }
 
 // RequestSpec finds the mistakes in a request's spec that its schema cannot. It makes no API call.
@@ -87,7 +87,7 @@ func (r Request) checkGroupBy() Findings {
 	}
 	// A policy's request names only the nodes that have drifted, which may be the few without the label.
 	_, ofPolicy := r.Object.Labels[v1alpha1.PolicyLabel]
-	inUse := ofPolicy && slices.ContainsFunc(r.Nodes, func(node corev1.Node) bool { return node.Labels[string(spec.GroupBy)] != "" })
+	inUse := ofPolicy && slices.ContainsFunc(r.Nodes, func(node *corev1.Node) bool { return node.Labels[string(spec.GroupBy)] != "" })
 	severity := Refusal
 	if inUse || (!spec.OneGroupAtATime && spec.ConcurrencyPerGroup == nil) {
 		severity = Note
@@ -105,8 +105,7 @@ func (r Request) checkNodeRemains() Findings {
 	for _, target := range r.Targets {
 		removing[string(target.Node)] = true
 	}
-	for i := range r.Nodes {
-		node := &r.Nodes[i]
+	for _, node := range r.Nodes {
 		reserved := slices.ContainsFunc(nodes.ControlPlaneLabels, func(role string) bool { return nodes.HasTaint(node, role) })
 		if !removing[node.Name] && nodes.Serving(node) && !reserved {
 			return nil

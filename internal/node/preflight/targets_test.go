@@ -30,7 +30,7 @@ func TestTheLimitsOfARequest(t *testing.T) {
 }
 
 func TestAGroupByThatNoTargetHas(t *testing.T) {
-	all := []corev1.Node{*labelled(t, "a", ""), *labelled(t, "b", "rack=one")}
+	all := []*corev1.Node{labelled(t, "a", ""), labelled(t, "b", "rack=one")}
 	all[0].UID, all[1].UID = "a", "b"
 	const ofPolicy = v1alpha1.PolicyLabel + ": p"
 	for name, c := range map[string]struct {

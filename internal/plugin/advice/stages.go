@@ -19,7 +19,7 @@ var stageRemedies = remedies{
 	v1alpha1.ReasonPreparedAhead: newRemedy("The request prepares nodes before their turn. Each starts once it is prepared and a slot is free.", followRequest),
 	v1alpha1.ReasonReplacementReleased: newRemedy("Nothing needs doing here. The node is cycled by a new operation once its request continues.",
 		newCommand("See why the request halted", "nodeops explain $request")),
-	v1alpha1.ReasonHealthCheckPending: newRemedy("Nothing starts until every health check has passed, for as long as its field \"for\" asks.", showHealthChecks),
+	v1alpha1.ReasonHealthCheckStabilizing: newRemedy("Nothing starts until every health check has passed, for as long as its field \"for\" asks.", showHealthChecks),
 	v1alpha1.ReasonHealthCheckUnknown: newRemedy("Nothing starts until the health check can be evaluated. Fix the cause in the message, or correct the check. A soak then starts again.",
 		showHealthChecks, newCommand("Correct or remove the check", "edit nopr $request")),
 	v1alpha1.ReasonHealthCheckFailing: newRemedy("Nothing starts while the health check fails. If it fails for longer than its tolerateFor, the request halts.", showHealthChecks),

@@ -3,7 +3,7 @@ package advice
 import "github.com/nodeops-dev/nodeops/api/v1alpha1"
 
 var switchoverRemedies = remedies{
-	v1alpha1.ReasonSwitchoverUnproven: newRemedy("A switchover could not be verified, and the old primary may have the only copy of some writes. Do not delete its volume, clone over it or restore it. "+
+	v1alpha1.ReasonSwitchoverUnverified: newRemedy("A switchover could not be verified, and the old primary may have the only copy of some writes. Do not delete its volume, clone over it or restore it. "+
 		"Back it up, and compare its transactions with the primary's, as the runbook describes. Joining it releases the hold only if the primary has all of them.",
 		describeDatabase, joinMember),
 	v1alpha1.ReasonWrongRoleLabel: newRemedy("A role label does not match the server, so Services may send writes to a read-only server. "+

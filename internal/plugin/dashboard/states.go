@@ -174,7 +174,7 @@ func (f *facts) nodeState(node *corev1.Node) (s state, detail string, op *v1alph
 		return cordoned, "Cordoned by hand", nil
 	case op == nil:
 	case op.Status.Phase.Queued():
-		if gate := f.gateHolding(op, node); gate != "" {
+		if gate := f.gateAwaited(op, node); gate != "" {
 			return gated, "At gate " + gate, op
 		}
 		return queued, string(op.Spec.Type) + " queued", op
@@ -188,8 +188,8 @@ func operationDetail(op *v1alpha1.NodeOperation) string {
 	return joinNonEmpty(" ", string(cmp.Or(op.Status.Phase, v1alpha1.PhasePending)), view.PodProgress(op))
 }
 
-// gateHolding returns the closed gate that a queued operation waits for. A request reports that for its operations.
-func (f *facts) gateHolding(op *v1alpha1.NodeOperation, node *corev1.Node) string {
+// gateAwaited returns the closed gate that a queued operation waits for. A request reports that for its operations.
+func (f *facts) gateAwaited(op *v1alpha1.NodeOperation, node *corev1.Node) string {
 	name := gates.NameIn(op.Status.Reason, op.Status.Message)
 	if request := f.requestOf(op); name == "" && request != nil {
 		name = gates.NameIn(request.Status.Reason, request.Status.Message)

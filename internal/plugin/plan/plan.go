@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
@@ -161,7 +162,7 @@ func Make(ctx context.Context, state *ClusterState, subject cluster.Subject, now
 }
 
 func (p *planner) planRequest(ctx context.Context) error {
-	request, err := preflight.NewRequest(p.request, p.Nodes)
+	request, err := preflight.NewRequest(p.request, lo.ToSlicePtr(p.Nodes))
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func (p *planner) checkRequest(ctx context.Context, request preflight.Request) {
 	p.addPreflight(&p.plan.Findings, findings, err)
 	p.plan.recordRefusal("", findings)
 	if len(p.request.Spec.After) > 0 {
-		early, err := p.checker.BeforePredecessors(ctx, p.request, p.Nodes)
+		early, err := p.checker.BeforePredecessors(ctx, p.request, lo.ToSlicePtr(p.Nodes))
 		p.addPreflight(nil, nil, err)
 		if refusal, found := append(preflight.RequestSpec(&p.request.Spec), early...).Refusal(); found {
 			p.plan.EarlyRefusal = fmt.Sprintf("%s: %s", refusal.Reason, refusal.Message)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -93,7 +94,7 @@ func (sim *simulation) assumeRunningSucceed() (holders map[string]string) {
 func (sim *simulation) decide(waiting []*admission.Operation) admission.Decision {
 	// Only the current group changes from wave to wave, and resolving the limits is costly.
 	if request := sim.request; request != nil && (sim.Requests == nil || request.Spec.OneGroupAtATime) {
-		sim.Requests = map[string]*admission.Request{request.Name: fleet.Limits(request, sim.children, sim.ClusterState.Nodes)}
+		sim.Requests = map[string]*admission.Request{request.Name: fleet.Limits(request, sim.children, lo.ToSlicePtr(sim.ClusterState.Nodes))}
 	}
 	snapshot := sim.Snapshot
 	snapshot.Waiting = waiting

@@ -15,53 +15,78 @@ func (r *round) prepareAhead(name string, waiting []*Operation) {
 	request := r.Requests[name]
 	// An interval only spaces out disruptions.
 	if blocker := request.Blocker; blocker.Blocks() && blocker.Reason != v1alpha1.ReasonInterval {
-		for _, op := range waiting {
-			if op.Prepared && Halts(blocker) {
-				r.Waits[op.UID] = blocker
-			}
-		}
+		r.tellPreparedOfHalt(waiting, blocker)
 		return
 	}
 	if request.PrepareAhead == 0 {
 		return
 	}
 	q := r.newQueue(name, waiting)
-	ahead := q.aheadByGroup()
-	room := min(q.PrepareAhead, q.StageRoom-q.runningCount()) - lo.Sum(lo.Values(ahead))
-	started := lo.Keyify(r.Start)
-	hasRoom := func(op *Operation) bool { return q.PerGroup[op.Group] == 0 || ahead[op.Group] < q.PerGroup[op.Group] }
-	prepare := func(op *Operation) {
-		grant := *op
-		grant.Ahead, grant.Locks, grant.Gates = true, []string{NodeLock(op.Node)}, nil
-		r.start(&grant)
-		ahead[op.Group]++
-		room--
+	ahead := &aheadRoom{queue: q, byGroup: q.aheadByGroup()}
+	ahead.left = min(q.PrepareAhead, q.StageRoom-q.runningCount()) - lo.Sum(lo.Values(ahead.byGroup))
+	for _, op := range ahead.prepareOrdinary() {
+		if ahead.hasRoom() && ahead.hasRoomInGroup(op) {
+			ahead.prepare(op)
+		}
 	}
-	// last are the nodes that the request takes last. If they were prepared sooner, they would also start sooner.
-	var last []*Operation
-	othersFirst := len(r.preparing[name]) > 0
-	for _, op := range q.waiting {
-		if room <= 0 || r.checkMaxActive().Blocks() || len(last) == lookahead[rankLast] {
+}
+
+// tellPreparedOfHalt gives a halt as the answer of each prepared operation, which then gives its machine back.
+func (r *round) tellPreparedOfHalt(waiting []*Operation, blocker Wait) {
+	for _, op := range waiting {
+		if op.Prepared && Halts(blocker) {
+			r.Waits[op.UID] = blocker
+		}
+	}
+}
+
+// aheadRoom counts how many more of a queue's operations may be prepared in this round.
+type aheadRoom struct {
+	*queue
+	left    int
+	byGroup map[string]int
+}
+
+func (a *aheadRoom) hasRoom() bool { return a.left > 0 && !a.checkMaxActive().Blocks() }
+
+func (a *aheadRoom) hasRoomInGroup(op *Operation) bool {
+	return a.PerGroup[op.Group] == 0 || a.byGroup[op.Group] < a.PerGroup[op.Group]
+}
+
+func (a *aheadRoom) prepare(op *Operation) {
+	grant := *op
+	grant.Ahead, grant.Locks, grant.Gates = true, []string{NodeLock(op.Node)}, nil
+	a.round.start(&grant)
+	a.byGroup[op.Group]++
+	a.left--
+}
+
+// prepareOrdinary prepares operations in order, except those that the request takes last. It returns those if no
+// other is left to go before them. If they were prepared sooner, they would also start sooner.
+func (a *aheadRoom) prepareOrdinary() (last []*Operation) {
+	started := lo.Keyify(a.Start)
+	othersFirst := len(a.preparing[a.name]) > 0
+	for _, op := range a.waiting {
+		if !a.hasRoom() || len(last) == lookahead[rankLast] {
 			break
 		}
 		if _, isStarted := started[op]; isStarted || op.Yields > 0 {
 			continue
 		}
 		switch {
-		case !q.mayPrepare(op) || !hasRoom(op):
-			othersFirst = othersFirst || !goesLast(op, rankNormal)
-		case goesLast(op, rankNormal) || r.estimate(op).Last:
+		case !a.mayPrepare(op) || !a.hasRoomInGroup(op):
+			othersFirst = othersFirst || !goesLast(op)
+		case goesLast(op) || a.round.estimate(op).Last:
 			last = append(last, op)
 		default:
-			prepare(op)
+			a.prepare(op)
 			othersFirst = true
 		}
 	}
-	for _, op := range last {
-		if !othersFirst && room > 0 && hasRoom(op) && !r.checkMaxActive().Blocks() {
-			prepare(op)
-		}
+	if othersFirst {
+		return nil
 	}
+	return last
 }
 
 // Halts reports whether a request's blocker is a halt, which lasts until a person acts.
@@ -92,10 +117,8 @@ func (q *queue) mayPrepare(op *Operation) bool {
 		!op.Obstacle.Blocks() && !closedGate(op).Blocks() && node.Hold == nil
 }
 
-// goesLast reports whether a request takes the operation's node after its other nodes.
-func goesLast(op *Operation, rank rank) bool {
-	return op.Primary || lastInAGroup(op) || rank == rankLast
-}
+// goesLast reports whether a request takes the operation's node last, because of a database's primary or a gate.
+func goesLast(op *Operation) bool { return op.Primary || lastInAGroup(op) }
 
 // keepSlot refuses an operation that has yet to begin, if it would take the slot of one that is being prepared. That one is further along.
 func (q *queue) keepSlot(op *Operation) Wait {

@@ -46,7 +46,7 @@ func (r *round) admitQueue(name string, waiting []*Operation) {
 		if op != nil && rank == rankLast && q.expectsBetter() {
 			op = q.onlyNodeLeftInItsGroups()
 		}
-		if op != nil && !op.Prepared && goesLast(op, rank) && len(q.preparing[name]) > 0 {
+		if op != nil && !op.Prepared && (rank == rankLast || goesLast(op)) && len(q.preparing[name]) > 0 {
 			// The nodes that are being prepared come before it.
 			op, q.wait = nil, cmp.Or(q.wait, q.awaitPreparing())
 		}

@@ -45,7 +45,8 @@ func NeedsSuccessor(op *v1alpha1.NodeOperation) bool {
 	return op.Status.Phase == v1alpha1.PhasePending && op.Status.Cause != nil && op.Status.Cause.Reason == v1alpha1.ReasonReplacementReleased
 }
 
-// countedAsQueued returns a shallow copy of a released operation that stands for its successor.
+// countedAsQueued returns a shallow copy of the operation that looks Pending. The operation has released its
+// replacement, and the copy keeps its target counted as queued until the successor exists.
 func countedAsQueued(op *v1alpha1.NodeOperation) *v1alpha1.NodeOperation {
 	counted := *op
 	counted.Status = v1alpha1.NodeOperationStatus{PhaseStatus: v1alpha1.PhaseStatus{

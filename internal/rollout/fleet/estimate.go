@@ -47,7 +47,7 @@ func predictable(request *v1alpha1.NodeOperationRequest) bool {
 	switch status.Reason {
 	case v1alpha1.ReasonAwaitingStageApproval, v1alpha1.ReasonHealthCheckFailing, v1alpha1.ReasonHealthCheckUnknown:
 		return false
-	case v1alpha1.ReasonOutsideWindow, v1alpha1.ReasonSoaking, v1alpha1.ReasonInterval, v1alpha1.ReasonHealthCheckPending,
+	case v1alpha1.ReasonOutsideWindow, v1alpha1.ReasonSoaking, v1alpha1.ReasonInterval, v1alpha1.ReasonHealthCheckStabilizing,
 		v1alpha1.ReasonOperationsRunning, v1alpha1.ReasonCreatingOperations, v1alpha1.ReasonPreparedAhead:
 	default:
 		// With nothing running, any other limit is waiting for something outside the request.

@@ -37,7 +37,7 @@ func FuzzAFleetAnnotationOnlyAddsWhatItMatches(f *testing.F) {
 		other.Name, other.Labels = "other", map[string]string{"pool": "a"}
 		selector, err := labels.Parse(annotation)
 		matches := err == nil && !selector.Empty() && selector.Matches(labels.Set(other.Labels))
-		if selected := Selected(request, nil, []corev1.Node{other}); !selected["named"] || selected["other"] != matches {
+		if selected := Selected(request, nil, []*corev1.Node{&other}); !selected["named"] || selected["other"] != matches {
 			t.Fatalf("got %v", selected)
 		}
 	})

@@ -64,7 +64,7 @@ func creatingRetries(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.
 
 // Selected returns the names of the request's targets, of their replacements,
 // and of whatever else its selector matches now.
-func Selected(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOperation, nodes []corev1.Node) map[string]bool {
+func Selected(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOperation, nodes []*corev1.Node) map[string]bool {
 	selected := make(map[string]bool, len(latest))
 	for _, name := range request.Spec.Nodes {
 		selected[string(name)] = true
@@ -76,9 +76,9 @@ func Selected(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOpe
 		}
 	}
 	if selector, err := selectorOf(request); err == nil && !selector.Empty() {
-		for i := range nodes {
-			if selector.Matches(labels.Set(nodes[i].Labels)) {
-				selected[nodes[i].Name] = true
+		for _, node := range nodes {
+			if selector.Matches(labels.Set(node.Labels)) {
+				selected[node.Name] = true
 			}
 		}
 	}
@@ -101,7 +101,7 @@ func selectorOf(request *v1alpha1.NodeOperationRequest) (labels.Selector, error)
 }
 
 // Limits resolves a running request's limits for admission.
-func Limits(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOperation, nodes []corev1.Node) *admission.Request {
+func Limits(request *v1alpha1.NodeOperationRequest, latest []*v1alpha1.NodeOperation, nodes []*corev1.Node) *admission.Request {
 	spec, total := &request.Spec, int(request.Status.Total)
 	limits := &admission.Request{
 		Concurrency:     max(Scale(spec.Concurrency, total), 1),
@@ -169,7 +169,7 @@ func Blocked(status *v1alpha1.NodeOperationRequestStatus) bool {
 // check, a policy's first cure, or a node that is being prepared.
 func WaitsAsPlanned(reason v1alpha1.Reason) bool {
 	switch reason {
-	case v1alpha1.ReasonInterval, v1alpha1.ReasonHealthCheckPending, v1alpha1.ReasonHealthCheckFailing, v1alpha1.ReasonAwaitingCure,
+	case v1alpha1.ReasonInterval, v1alpha1.ReasonHealthCheckStabilizing, v1alpha1.ReasonHealthCheckFailing, v1alpha1.ReasonAwaitingCure,
 		v1alpha1.ReasonPreparedAhead:
 		return true
 	}

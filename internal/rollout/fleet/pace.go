@@ -154,7 +154,7 @@ func (p *Pacer) Apply(limits *admission.Request, request *v1alpha1.NodeOperation
 		return time.Time{}
 	}
 	if version, _ := p.healthy.Load(request.Name); len(request.Spec.HealthChecks) > 0 && version != (specVersion{request.UID, request.Generation}) {
-		limits.Blocker = cmp.Or(limits.Blocker, admission.Waitf(v1alpha1.ReasonHealthCheckPending, "waiting for the health checks to pass"))
+		limits.Blocker = cmp.Or(limits.Blocker, admission.Waitf(v1alpha1.ReasonHealthCheckStabilizing, "waiting for the health checks to pass"))
 	}
 	pace := PaceOf(request, latest, grants, now)
 	limits.Blocker, limits.Concurrency = cmp.Or(limits.Blocker, pace.Wait), pace.Running+min(pace.Starts, limits.Concurrency-pace.Running)

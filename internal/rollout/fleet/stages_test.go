@@ -82,7 +82,7 @@ func TestHealthCountsOnlyForTheSpecThatWasChecked(t *testing.T) {
 
 func TestOnlyAHealthCheckWithoutAnAnswerBlocksAPacedRequest(t *testing.T) {
 	for reason, phase := range map[api.Reason]api.Phase{
-		api.ReasonInterval: api.PhaseRunning, api.ReasonStageLimit: api.PhaseRunning, api.ReasonHealthCheckPending: api.PhaseRunning, api.ReasonHealthCheckFailing: api.PhaseRunning,
+		api.ReasonInterval: api.PhaseRunning, api.ReasonStageLimit: api.PhaseRunning, api.ReasonHealthCheckStabilizing: api.PhaseRunning, api.ReasonHealthCheckFailing: api.PhaseRunning,
 		api.ReasonSoaking: api.PhaseSoaking, api.ReasonAwaitingStageApproval: api.PhaseAwaitingApproval, api.ReasonHealthCheckUnknown: api.PhaseSoaking,
 	} {
 		status := &api.NodeOperationRequestStatus{PhaseStatus: api.PhaseStatus{Phase: phase, Reason: reason}, Summary: api.Summary{Queued: 1}}

@@ -49,11 +49,11 @@ func (g *Gate) Status(object *v1alpha1.NodeOperationGate, seen Observation, now 
 	status.Open, status.Reason, status.Message = !closed.Blocks(), closed.Reason, text.Line(closed.Message, v1alpha1.MaxMessageLength)
 
 	if status.Waiting > 0 && status.Reason != v1alpha1.ReasonGateBlackout {
-		since := cmp.Or(object.Status.HoldingSince, &metav1.Time{Time: now}).Time
+		since := cmp.Or(object.Status.WaitingSince, &metav1.Time{Time: now}).Time
 		if seen.LastStart.After(since) {
 			since = seen.LastStart
 		}
-		status.HoldingSince = &metav1.Time{Time: since.Truncate(time.Second)}
+		status.WaitingSince = &metav1.Time{Time: since.Truncate(time.Second)}
 	}
 	setConditions(&status, now)
 	return status, changesAt

@@ -23,18 +23,18 @@ func TestStatus(t *testing.T) {
 		failingGroups int
 		seen          gates.Observation
 		reason        api.Reason
-		holdingSince  time.Time
+		waitingSince  time.Time
 	}{
 		"open":                  {spec: checked},
 		"closed, and none wait": {spec: checked, failingGroups: 1, reason: api.ReasonGateCheckFailing},
-		"many groups fail":      {spec: checked, failingGroups: 40, seen: gates.Observation{Queue: full}, reason: api.ReasonGateCheckFailing, holdingSince: hourAgo},
-		"full, and moving":      {spec: "concurrency: 1", seen: gates.Observation{Queue: full, LastStart: minuteAgo}, reason: api.ReasonGateConcurrency, holdingSince: minuteAgo},
+		"many groups fail":      {spec: checked, failingGroups: 40, seen: gates.Observation{Queue: full}, reason: api.ReasonGateCheckFailing, waitingSince: hourAgo},
+		"full, and moving":      {spec: "concurrency: 1", seen: gates.Observation{Queue: full, LastStart: minuteAgo}, reason: api.ReasonGateConcurrency, waitingSince: minuteAgo},
 		"a blackout":            {spec: blackout, failingGroups: 1, seen: gates.Observation{Queue: full}, reason: api.ReasonGateBlackout},
-		"invalid":               {spec: "prometheus: {query: $GROUP}", seen: gates.Observation{Queue: full}, reason: api.ReasonGateInvalid, holdingSince: hourAgo},
+		"invalid":               {spec: "prometheus: {query: $GROUP}", seen: gates.Observation{Queue: full}, reason: api.ReasonGateInvalid, waitingSince: hourAgo},
 	} {
 		t.Run(name, func(t *testing.T) {
 			object := gateObject(t, "g", c.spec)
-			object.Status.HoldingSince = &metav1.Time{Time: hourAgo}
+			object.Status.WaitingSince = &metav1.Time{Time: hourAgo}
 			g := gates.Compile(object)
 			for i := range c.failingGroups + 1 {
 				question, result := gates.Question{Gate: g, Group: fmt.Sprint("shop/", i)}, failing
@@ -50,8 +50,8 @@ func TestStatus(t *testing.T) {
 			if len(status.Checks) != min(c.failingGroups, api.MaxGateChecks) || strings.HasSuffix(status.Message, "(and 39 more)") != (c.failingGroups == 40) {
 				t.Errorf("it lists %d checks, and says %q", len(status.Checks), status.Message)
 			}
-			if got := status.HoldingSince; (got == nil) != c.holdingSince.IsZero() || (got != nil && !got.Time.Equal(c.holdingSince)) {
-				t.Errorf("holdingSince is %v, want %v", got, c.holdingSince)
+			if got := status.WaitingSince; (got == nil) != c.waitingSince.IsZero() || (got != nil && !got.Time.Equal(c.waitingSince)) {
+				t.Errorf("waitingSince is %v, want %v", got, c.waitingSince)
 			}
 			invalid := c.reason == api.ReasonGateInvalid
 			for condition, want := range map[string]bool{api.ConditionOpen: status.Open, api.ConditionReady: !invalid, api.ConditionStalled: invalid} {

@@ -6,10 +6,10 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/node/drain"
 	"github.com/nodeops-dev/nodeops/internal/node/eviction"
 	"github.com/nodeops-dev/nodeops/internal/node/nodes"
@@ -219,13 +219,8 @@ func (pods *podsToDrain) terminatingBlocker(op *operation.Operation, pod *corev1
 // fitsElsewhere reports whether another node could run the controller's pod. It says no if it cannot tell:
 // a controller that evicts itself and cannot start again would leave the operation unfinished.
 func (h *Handlers) fitsElsewhere(ctx context.Context, pod *corev1.Pod) bool {
-	var all corev1.NodeList
-	if h.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy) != nil {
-		return false
-	}
-	return slices.ContainsFunc(all.Items, func(node corev1.Node) bool {
-		return node.Name != pod.Spec.NodeName && nodes.Accepts(&node, pod)
-	})
+	all, _ := cached.Nodes(ctx, h.Cache)
+	return slices.ContainsFunc(all, func(node *corev1.Node) bool { return node.Name != pod.Spec.NodeName && nodes.Accepts(node, pod) })
 }
 
 func (pods *podsToDrain) controllerBlocker(op *operation.Operation, pod *corev1.Pod) v1alpha1.Blocker {

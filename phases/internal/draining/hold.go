@@ -90,7 +90,7 @@ func putFailedHold(op *operation.Operation, node *corev1.Node, cordon []marks.Ma
 	marks.Place(node, op.Owner(), slices.Concat(cordon, marks.ScaleDownProtection, marks.RepairProtection(node))...)
 	marks.PutHold(node, hold)
 	if op.Spec.Type == v1alpha1.Upgrade && (op.Committed || op.RanChecksOnly()) {
-		op.AddUnverified(&node.ObjectMeta)
+		op.AddPendingChecks(&node.ObjectMeta)
 	}
 	marks.EndMaintenance(node, op.Now)
 }

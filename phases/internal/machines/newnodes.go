@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/kube/index"
 	"github.com/nodeops-dev/nodeops/internal/node/marks"
 	"github.com/nodeops-dev/nodeops/phases/internal/operation"
@@ -19,13 +20,12 @@ import (
 // recordNewestNodes records the newest nodes and their creation time, so that later nodes can be told
 // from them. It uses only the API server's timestamps, since the controller's clock may differ.
 func (h *Handlers) recordNewestNodes(ctx context.Context, record *v1alpha1.MachineRecord) error {
-	var all corev1.NodeList
-	if err := h.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
-		return fmt.Errorf("list nodes: %w", err)
+	all, err := cached.Nodes(ctx, h.Cache)
+	if err != nil {
+		return err
 	}
 	record.NewestNodeAt, record.NewestNodes, record.NewestNodesOutdated = nil, nil, false
-	for i := range all.Items {
-		node := &all.Items[i]
+	for _, node := range all {
 		if record.NewestNodeAt == nil || record.NewestNodeAt.Before(&node.CreationTimestamp) {
 			record.NewestNodeAt, record.NewestNodes = node.CreationTimestamp.DeepCopy(), nil
 		}

@@ -62,13 +62,13 @@ func (h *Handlers) ReleaseFailedHold(ctx context.Context, op *operation.Operatio
 	return members.SetFailedHold(ctx, h.Live, databaseKey(op), op.Spec.Member.Name, nil)
 }
 
-// MarkVerified updates the list of unverified checks that an earlier attempt left on the DatabaseCluster.
+// ClearPassedChecks updates the list of pending checks that an earlier attempt left on the DatabaseCluster.
 // It removes the checks that have now passed.
-func (h *Handlers) MarkVerified(ctx context.Context, op *operation.Operation) error {
+func (h *Handlers) ClearPassedChecks(ctx context.Context, op *operation.Operation) error {
 	if op.Upgrade == nil {
 		return nil
 	}
-	return h.annotateDatabase(ctx, op, op.RemoveVerified)
+	return h.annotateDatabase(ctx, op, op.RemovePassedChecks)
 }
 
 func (h *Handlers) annotateDatabase(ctx context.Context, op *operation.Operation, change func(*metav1.ObjectMeta)) error {

@@ -112,7 +112,7 @@ func (h *Handlers) handOverAll(ctx context.Context, op *operation.Operation, nod
 	return h.eachDatabase(ctx, op, onNode, func(s *Subject, moved []*members.Member) (fsm.Outcome, error) {
 		// Even a node that is down may have the only copy of an old primary's writes on its disk.
 		for _, m := range moved {
-			if problem := members.UnprovenHold(s.cluster.DatabaseCluster, m.Name); problem != nil {
+			if problem := members.UnverifiedHold(s.cluster.DatabaseCluster, m.Name); problem != nil {
 				return fsm.Outcome{}, problem
 			}
 		}

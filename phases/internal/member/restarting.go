@@ -165,7 +165,7 @@ func JoinCluster(ctx context.Context, s *Subject) (fsm.Outcome, error) {
 // Replication could overwrite them.
 func (s *Subject) checkPrimaryHasItsWrites(ctx context.Context) error {
 	c, m := s.cluster, s.member
-	if members.UnprovenHold(c.DatabaseCluster, m.Name) == nil || len(c.Members) == 1 {
+	if members.UnverifiedHold(c.DatabaseCluster, m.Name) == nil || len(c.Members) == 1 {
 		return nil
 	}
 	c.Observe(ctx)
@@ -173,11 +173,11 @@ func (s *Subject) checkPrimaryHasItsWrites(ctx context.Context) error {
 	case m:
 		return nil
 	case nil:
-		return database.Wait(v1alpha1.ReasonSwitchoverUnproven, "%s cannot be compared with the primary until exactly one member takes writes", m.Name)
+		return database.Wait(v1alpha1.ReasonSwitchoverUnverified, "%s cannot be compared with the primary until exactly one member takes writes", m.Name)
 	}
 	err := c.VerifyServers(ctx, m, c.Primary())
 	if problem := database.AsProblem(err); problem != nil && problem.Final {
-		return fsm.Refuse(v1alpha1.ReasonSwitchoverUnproven, "%s keeps its hold, and may have the only copy of some writes: %s", m.Name, problem.Message)
+		return fsm.Refuse(v1alpha1.ReasonSwitchoverUnverified, "%s keeps its hold, and may have the only copy of some writes: %s", m.Name, problem.Message)
 	}
 	return err
 }

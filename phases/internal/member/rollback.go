@@ -29,13 +29,13 @@ func pendingIf(err error, op *operation.Operation, message string) operation.Rem
 	return operation.NotUndone("Pod", op.Spec.Member.String(), "%s: %v", message, err)
 }
 
-// MarkUnverified lists the checks that a member has not passed. It also puts a
+// RecordPendingChecks lists the checks that a member has not passed. It also puts a
 // hold on a member that was returned to service, and has now failed its checks again.
-func (h *Handlers) MarkUnverified(ctx context.Context, op *operation.Operation) operation.Remainder {
+func (h *Handlers) RecordPendingChecks(ctx context.Context, op *operation.Operation) operation.Remainder {
 	if !op.Committed && !op.FailedRecheck() {
 		return operation.Remainder{}
 	}
-	err := h.annotateDatabase(ctx, op, op.AddUnverified)
+	err := h.annotateDatabase(ctx, op, op.AddPendingChecks)
 	if err == nil && !op.Committed && !op.EarlierFailure().Held {
 		err = h.setFailedHold(ctx, op)
 	}

@@ -20,9 +20,9 @@ import (
 
 // The final rows of the switchover's table. None is ever stored.
 const (
-	SwitchoverFinished  v1alpha1.SwitchoverStep = "Finished"
-	SwitchoverAbandoned v1alpha1.SwitchoverStep = "Abandoned"
-	SwitchoverUnproven  v1alpha1.SwitchoverStep = "Unproven"
+	SwitchoverFinished   v1alpha1.SwitchoverStep = "Finished"
+	SwitchoverAbandoned  v1alpha1.SwitchoverStep = "Abandoned"
+	SwitchoverUnverified v1alpha1.SwitchoverStep = "Unverified"
 )
 
 // fenceValidFor is how long after a fence the promotion may rely on it, without checking the servers again.
@@ -51,7 +51,7 @@ type keptSwitchover struct {
 func (s *Subject) handOverFrom(ctx context.Context, leaving ...*members.Member) (fsm.Outcome, error) {
 	c := s.cluster
 	c.Observe(ctx)
-	if err := c.CheckNoUnprovenHold(); err != nil {
+	if err := c.CheckNoUnverifiedHold(); err != nil {
 		return fsm.Outcome{}, err
 	}
 	// Ignore unhealthy members that this operation has evicted already, if they were checked together
@@ -132,13 +132,13 @@ func (h *Handlers) stepSwitchover(ctx context.Context, op *operation.Operation, 
 		// Fencing tells the rollback that no promotion has happened, so that it unfences the old primary.
 		op.Switchover.Step = v1alpha1.Fencing
 		return fsm.Refuse(result.State.Cause.Reason, "%s", result.State.Cause.Message)
-	case SwitchoverUnproven:
+	case SwitchoverUnverified:
 		from := op.Switchover.From
 		if err := h.holdOldPrimary(ctx, op); err != nil {
 			return err
 		}
 		op.Switchover = nil
-		return fsm.Refuse(v1alpha1.ReasonSwitchoverUnproven, "the old primary %s may have the only copy of some writes, so keep its volume: the switchover to %s failed its check: %s",
+		return fsm.Refuse(v1alpha1.ReasonSwitchoverUnverified, "the old primary %s may have the only copy of some writes, so keep its volume: the switchover to %s failed its check: %s",
 			from, s.to.Name, result.State.Cause.Message)
 	case SwitchoverFinished:
 		recordHandOver(op)
@@ -152,7 +152,7 @@ func (h *Handlers) stepSwitchover(ctx context.Context, op *operation.Operation, 
 // holdOldPrimary keeps every operation but a Join off a member that may have writes which the new primary lacks.
 func (h *Handlers) holdOldPrimary(ctx context.Context, op *operation.Operation) error {
 	hold := op.NewHold(marks.Failed)
-	hold.Phase, hold.Reason = cmp.Or(hold.Phase, op.Phase), string(v1alpha1.ReasonSwitchoverUnproven)
+	hold.Phase, hold.Reason = cmp.Or(hold.Phase, op.Phase), string(v1alpha1.ReasonSwitchoverUnverified)
 	return members.SetFailedHold(ctx, h.Live, switchoverKey(op), string(op.Switchover.From), &hold)
 }
 

@@ -52,15 +52,15 @@ func after(d time.Duration) func(*fixture) {
 	}
 }
 
-func unproven(member string) func(*fixture) {
+func unverified(member string) func(*fixture) {
 	return func(f *fixture) {
-		hold := &marks.Hold{Cause: marks.Failed, Reason: string(v1alpha1.ReasonSwitchoverUnproven), Owner: marks.Owner{Operation: "earlier", UID: "earlier"}}
+		hold := &marks.Hold{Cause: marks.Failed, Reason: string(v1alpha1.ReasonSwitchoverUnverified), Owner: marks.Owner{Operation: "earlier", UID: "earlier"}}
 		f.Must(members.SetFailedHold(f.T.Context(), f.Client, client.ObjectKeyFromObject(f.dbc()), member, hold))
 	}
 }
 
 func warnsOfTheOnlyCopy(f *fixture) bool {
-	return strings.Contains(f.State.Report.Message, "only copy") && members.UnprovenHold(f.dbc(), "db-0") != nil && f.Record.Switchover == nil && len(f.Record.HandOvers) == 0
+	return strings.Contains(f.State.Report.Message, "only copy") && members.UnverifiedHold(f.dbc(), "db-0") != nil && f.Record.Switchover == nil && len(f.Record.HandOvers) == 0
 }
 
 func TestASwitchoverThatWouldBeDefeatedIsRefused(t *testing.T) {
@@ -99,7 +99,7 @@ func TestEverySwitchoverIsVerified(t *testing.T) {
 		f.Must(f.Status().Update(f.T.Context(), pod))
 	})
 	failed := func(before ...func(*fixture)) scenario {
-		return scenario{spec: drain, before: all(before...), end: "Failed SwitchoverUnproven", calls: switched, holds: "db-0", after: warnsOfTheOnlyCopy}
+		return scenario{spec: drain, before: all(before...), end: "Failed SwitchoverUnverified", calls: switched, holds: "db-0", after: warnsOfTheOnlyCopy}
 	}
 	runScenarios(t, map[string]scenario{
 		"all is well": {spec: drain, before: all(answer("Verify", nil), withService("write", "role", "primary")), end: "Succeeded", calls: switched + ", Quiesce db-0"},
@@ -109,7 +109,7 @@ func TestEverySwitchoverIsVerified(t *testing.T) {
 		"writes were lost":                       failed(answer("Verify", errLostWrites)),
 		"writes were lost, and Repoint is stuck": failed(answer("Verify", errLostWrites), answer("Repoint db-1", errWait)),
 		"another member takes writes":            failed(at(v1alpha1.Verifying), primaryIs("db-2")),
-		"a crash came between hold and save":     failed(at(v1alpha1.Verifying), unproven("db-0")),
+		"a crash came between hold and save":     failed(at(v1alpha1.Verifying), unverified("db-0")),
 		"no writer, for a while":                 {spec: drain, before: all(readOnly, after(119*time.Second)), end: "HandingOver NoPrimary", calls: switched},
 		"no writer, for too long":                failed(readOnly, after(2*time.Minute)),
 		"an empty Service, for a while":          {spec: drain, before: notReady, end: "HandingOver MemberNotReady", calls: switched},
@@ -121,30 +121,30 @@ func TestEverySwitchoverIsVerified(t *testing.T) {
 }
 
 // After the point of no return, the rollback's first pass gives the member an ordinary hold while the switchover is still open.
-func TestAnUnprovenHoldReplacesTheOperationsOwn(t *testing.T) {
+func TestAnUnverifiedHoldReplacesTheOperationsOwn(t *testing.T) {
 	drain, failover := on("db-1", "Drain"), all(committed, primaryIs("db-1"))
-	heldAsUnproven := func(f *fixture) bool { return members.UnprovenHold(f.dbc(), "db-1") != nil }
+	heldAsUnverified := func(f *fixture) bool { return members.UnverifiedHold(f.dbc(), "db-1") != nil }
 	runScenarios(t, map[string]scenario{
 		"the rollback gives up": {
 			spec: drain, before: all(failover, answer("Promote db-0", errRefuse), timedOut),
-			end: "Failed MemberError", calls: "Fence db-1, Promote db-0", leftovers: "DatabaseCluster", holds: "db-1", after: heldAsUnproven,
+			end: "Failed MemberError", calls: "Fence db-1, Promote db-0", leftovers: "DatabaseCluster", holds: "db-1", after: heldAsUnverified,
 		},
 		"the rollback finds that writes were lost": {
 			spec: drain, before: all(answer("Verify", errWait), failover, timedOut, reach(v1alpha1.PhaseRollingBack), after(0), answer("Verify", errLostWrites)),
-			end: "Failed TimedOut", calls: "Fence db-1, Promote db-0, Repoint db-0", holds: "db-1", after: heldAsUnproven,
+			end: "Failed TimedOut", calls: "Fence db-1, Promote db-0, Repoint db-0", holds: "db-1", after: heldAsUnverified,
 		},
 	})
 }
 
-func TestAnUnprovenOldPrimaryIsKept(t *testing.T) {
-	held := all(primaryIs("db-1"), unproven("db-2"))
+func TestAnUnverifiedOldPrimaryIsKept(t *testing.T) {
+	held := all(primaryIs("db-1"), unverified("db-2"))
 	runScenarios(t, map[string]scenario{
-		"from a Decommission": {spec: on("db-2", "Decommission, decommission: {deleteVolumes: true}"), before: held, end: "Failed SwitchoverUnproven", holds: "db-2"},
-		"from a Cycle":        {spec: on("db-2", "Cycle"), before: held, end: "Failed SwitchoverUnproven", holds: "db-2"},
+		"from a Decommission": {spec: on("db-2", "Decommission, decommission: {deleteVolumes: true}"), before: held, end: "Failed SwitchoverUnverified", holds: "db-2"},
+		"from a Cycle":        {spec: on("db-2", "Cycle"), before: held, end: "Failed SwitchoverUnverified", holds: "db-2"},
 		"from its node's drain": {
-			spec: "node: a, type: Drain", before: all(primaryIs("db-1"), unproven("db-0")), end: "HandingOver SwitchoverUnproven", holds: "db-0",
+			spec: "node: a, type: Drain", before: all(primaryIs("db-1"), unverified("db-0")), end: "HandingOver SwitchoverUnverified", holds: "db-0",
 		},
-		"from a Join, while it has more than the primary": {spec: on("db-2", "Join"), before: all(held, answer("Verify", errLostWrites)), end: "Failed SwitchoverUnproven", holds: "db-2"},
+		"from a Join, while it has more than the primary": {spec: on("db-2", "Join"), before: all(held, answer("Verify", errLostWrites)), end: "Failed SwitchoverUnverified", holds: "db-2"},
 		"until a Join finds nothing missing":              {spec: on("db-2", "Join"), before: all(held, answer("Verify", nil)), end: "Succeeded", calls: "Admit db-2"},
 	})
 }

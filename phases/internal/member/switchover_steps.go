@@ -82,8 +82,8 @@ func Verify(ctx context.Context, s *Switchover) (fsm.Outcome, error) {
 
 func (s *Switchover) verifyServers(ctx context.Context) error {
 	// The hold is written before the failure is saved. A crash between the two must not turn the failure into a success.
-	if members.UnprovenHold(s.cluster.DatabaseCluster, s.from.Name) != nil {
-		return database.Refuse(v1alpha1.ReasonSwitchoverUnproven, "an earlier check has put a hold on %s", s.from.Name)
+	if members.UnverifiedHold(s.cluster.DatabaseCluster, s.from.Name) != nil {
+		return database.Refuse(v1alpha1.ReasonSwitchoverUnverified, "an earlier check has put a hold on %s", s.from.Name)
 	}
 	return s.cluster.VerifyServers(ctx, s.from, s.to)
 }

@@ -24,7 +24,7 @@ func TestUpgrade(t *testing.T) {
 	}
 	retry := func(f *fixture) { f.Annotations[v1alpha1.RetryAnnotation] = "1" }
 	checked := upgrade("db-2") + ", hooks: [{name: check, at: AfterService, approval: {}}]"
-	unverified := func(f *fixture) bool { return f.dbc().Annotations[v1alpha1.UnverifiedAnnotationPrefix+"db-2"] != "" }
+	pending := func(f *fixture) bool { return f.dbc().Annotations[v1alpha1.PendingChecksAnnotationPrefix+"db-2"] != "" }
 	runScenarios(t, map[string]scenario{
 		"the first member leaves OnDelete set": {
 			spec: upgrade("db-2"), before: snapshotter, end: "Succeeded", calls: "Quiesce db-2, Snapshot db-2, Admit db-2", after: rackIs(newImage, true),
@@ -43,13 +43,13 @@ func TestUpgrade(t *testing.T) {
 		"up to date":                       {spec: upgrade("db-2"), before: halfUpgraded, end: "Succeeded"},
 		"up to date, with a hold":          {spec: upgrade("db-2"), before: all(halfUpgraded, held("db-2")), end: "Succeeded", calls: "Admit db-2"},
 		"up to date, in a retry":           {spec: upgrade("db-2"), before: all(halfUpgraded, retry), end: "Succeeded", calls: "Admit db-2"},
-		"the checks of a retry fail again": {spec: checked, before: all(halfUpgraded, retry, timedOut), end: "Failed TimedOut", calls: "Admit db-2", holds: "db-2", after: unverified},
+		"the checks of a retry fail again": {spec: checked, before: all(halfUpgraded, retry, timedOut), end: "Failed TimedOut", calls: "Admit db-2", holds: "db-2", after: pending},
 		"the checks of a retry pass": {
-			spec: checked, end: "Succeeded", calls: "Admit db-2", after: func(f *fixture) bool { return !unverified(f) },
+			spec: checked, end: "Succeeded", calls: "Admit db-2", after: func(f *fixture) bool { return !pending(f) },
 			before: all(halfUpgraded, func(f *fixture) {
 				f.Approve("check")
 				edit(f, "db", func(dbc *v1alpha1.DatabaseCluster) {
-					marks.Unverified{Hooks: []string{"check"}}.Store(&dbc.ObjectMeta, v1alpha1.UnverifiedAnnotationPrefix+"db-2")
+					marks.PendingChecks{Hooks: []string{"check"}}.Store(&dbc.ObjectMeta, v1alpha1.PendingChecksAnnotationPrefix+"db-2")
 				})
 			}),
 		},
@@ -105,7 +105,7 @@ func TestSnapshotsLastUntilTheWholeUpgradeHasSucceeded(t *testing.T) {
 		"another member has gone down": {spec: upgrade("db-0"), before: all(lastSteps, down("db-2")), end: "Succeeded", calls: own, after: lists(allKept)},
 		"another member has a hold":    {spec: upgrade("db-0"), before: all(lastSteps, held("db-2")), end: "Succeeded", calls: own, holds: "db-2", after: lists(allKept)},
 		"another member has not passed its checks": {
-			spec: upgrade("db-0"), before: all(lastSteps, annotate(v1alpha1.UnverifiedAnnotationPrefix+"db-2", `{"hooks":["check"]}`)), end: "Succeeded", calls: own, after: lists(allKept),
+			spec: upgrade("db-0"), before: all(lastSteps, annotate(v1alpha1.PendingChecksAnnotationPrefix+"db-2", `{"hooks":["check"]}`)), end: "Succeeded", calls: own, after: lists(allKept),
 		},
 		"a deletion that fails stays listed": {
 			spec: upgrade("db-0"), before: all(onlyFirstIsLeft, answer("DeleteSnapshot db-1", errWait)), end: "Succeeded",

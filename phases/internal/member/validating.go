@@ -46,7 +46,7 @@ func PinTarget(_ context.Context, s *Subject) (fsm.Outcome, error) {
 		return fsm.Outcome{}, problem
 	}
 	// Any other operation would release the hold without a check, and a Decommission could delete the volume.
-	if problem := members.UnprovenHold(s.cluster.DatabaseCluster, op.Spec.Member.Name); problem != nil && op.Spec.Type != v1alpha1.Join {
+	if problem := members.UnverifiedHold(s.cluster.DatabaseCluster, op.Spec.Member.Name); problem != nil && op.Spec.Type != v1alpha1.Join {
 		return refuse(problem.Reason, "%s", problem.Message)
 	}
 	_, adopted := members.FailedHolds(s.cluster.DatabaseCluster)[op.Spec.Member.Name]

@@ -23,19 +23,19 @@ const (
 
 // RecordEarlierFailure records what a failed attempt left on the Node or DatabaseCluster. It returns nil if none failed.
 func (op *Operation) RecordEarlierFailure(object metav1.Object, hold marks.Hold) *v1alpha1.EarlierFailure {
-	unverified, listed := marks.UnverifiedOf(object, op.unverifiedKey())
+	pending, listed := marks.PendingChecksOf(object, op.pendingChecksKey())
 	held := hold.Cause == marks.Failed
-	checksLeft := listed && (len(op.checksDue()) > 0 || op.DrainSpec().AwaitWorkloads || len(unverified.Members) > 0)
+	checksLeft := listed && (len(op.checksDue()) > 0 || op.DrainSpec().AwaitWorkloads || len(pending.Members) > 0)
 	if op.Upgrade = nil; !held && !op.IsRetry() && !checksLeft {
 		return nil
 	}
-	op.Moved = unverified.Members
+	op.Moved = pending.Members
 	earlier := &v1alpha1.EarlierFailure{Held: held}
 	if held && len(hold.Request) <= v1alpha1.MaxNameLength {
 		earlier.Request = hold.Request
 	}
 	if op.DrainSpec().AwaitWorkloads {
-		earlier.Displaced = unverified.Workloads
+		earlier.Displaced = pending.Workloads
 	}
 	op.Upgrade = &v1alpha1.UpgradeRecord{EarlierFailure: earlier}
 	return earlier
@@ -72,39 +72,39 @@ func (op *Operation) checksDue() (names []string) {
 	return names
 }
 
-// unverifiedKey is the annotation that lists the checks which the target has not passed.
-func (op *Operation) unverifiedKey() string {
+// pendingChecksKey is the annotation that lists the checks which the target has not passed.
+func (op *Operation) pendingChecksKey() string {
 	if op.Spec.Member != nil {
-		return v1alpha1.UnverifiedAnnotationPrefix + op.Spec.Member.Name
+		return v1alpha1.PendingChecksAnnotationPrefix + op.Spec.Member.Name
 	}
-	return v1alpha1.UnverifiedAnnotationPrefix + "node"
+	return v1alpha1.PendingChecksAnnotationPrefix + "node"
 }
 
-// AddUnverified lists on the target the checks that a failed Upgrade has not passed.
-func (op *Operation) AddUnverified(object *metav1.ObjectMeta) {
-	unverified, _ := marks.UnverifiedOf(object, op.unverifiedKey())
-	unverified.Hooks = append(unverified.Hooks, op.checksDue()...)
+// AddPendingChecks lists on the target the checks that a failed Upgrade has not passed.
+func (op *Operation) AddPendingChecks(object *metav1.ObjectMeta) {
+	pending, _ := marks.PendingChecksOf(object, op.pendingChecksKey())
+	pending.Hooks = append(pending.Hooks, op.checksDue()...)
 	for _, workload := range op.DisplacedWorkloads() {
-		AddOnce(&unverified.Workloads, workload)
+		AddOnce(&pending.Workloads, workload)
 	}
 	for _, member := range op.Moved {
-		AddOnce(&unverified.Members, member)
+		AddOnce(&pending.Members, member)
 	}
-	unverified.Store(object, op.unverifiedKey())
+	pending.Store(object, op.pendingChecksKey())
 }
 
-// RemoveVerified removes from the target's list the checks that a successful Upgrade has passed.
+// RemovePassedChecks removes from the target's list the checks that a successful Upgrade has passed.
 // An Upgrade that changed the target again empties the list: only its own checks apply to that change.
-func (op *Operation) RemoveVerified(object *metav1.ObjectMeta) {
-	unverified, _ := marks.UnverifiedOf(object, op.unverifiedKey())
-	unverified.Hooks = slices.DeleteFunc(unverified.Hooks, func(name string) bool {
+func (op *Operation) RemovePassedChecks(object *metav1.ObjectMeta) {
+	pending, _ := marks.PendingChecksOf(object, op.pendingChecksKey())
+	pending.Hooks = slices.DeleteFunc(pending.Hooks, func(name string) bool {
 		return op.Committed || slices.ContainsFunc(op.Spec.Hooks, func(hook v1alpha1.Hook) bool {
 			return hook.Name == name && (hook.At == v1alpha1.BeforeService || hook.At == v1alpha1.AfterService)
 		})
 	})
 	if op.Committed || op.DrainSpec().AwaitWorkloads {
-		unverified.Workloads = nil
+		pending.Workloads = nil
 	}
-	unverified.Members = nil
-	unverified.Store(object, op.unverifiedKey())
+	pending.Members = nil
+	pending.Store(object, op.pendingChecksKey())
 }

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	unverifiedKey = v1alpha1.UnverifiedAnnotationPrefix + "node"
-	smokeTest     = "hooks: [{name: smoke, at: AfterService}]"
-	awaits        = "drain: {awaitWorkloads: true}"
+	pendingChecksKey = v1alpha1.PendingChecksAnnotationPrefix + "node"
+	smokeTest        = "hooks: [{name: smoke, at: AfterService}]"
+	awaits           = "drain: {awaitWorkloads: true}"
 )
 
 var web = v1alpha1.Workload{Kind: "ReplicaSet", Namespace: "shop", Name: "web"}
@@ -24,7 +24,7 @@ var web = v1alpha1.Workload{Kind: "ReplicaSet", Namespace: "shop", Name: "web"}
 func failedUpgrade(t *testing.T) *metav1.ObjectMeta {
 	op, node := phasetest.NewFixture(t, smokeTest).Op, &metav1.ObjectMeta{}
 	op.Drain = &v1alpha1.DrainRecord{Displaced: []v1alpha1.Workload{web}}
-	op.AddUnverified(node)
+	op.AddPendingChecks(node)
 	return node
 }
 
@@ -54,16 +54,16 @@ func TestTheNextAttemptWaitsForTheMembersThatWereOnTheNode(t *testing.T) {
 	malformed := v1alpha1.MovedMember{MemberReference: v1alpha1.MemberReference{Namespace: "shop", Name: "db"}, Database: "db"}
 	failed, next, node := phasetest.NewFixture(t, "").Op, phasetest.NewFixture(t, "").Op, &metav1.ObjectMeta{}
 	failed.Moved = []v1alpha1.MovedMember{member, malformed}
-	failed.AddUnverified(node)
+	failed.AddPendingChecks(node)
 	if next.RecordEarlierFailure(node, marks.Hold{}) == nil || !cmp.Equal(next.Moved, []v1alpha1.MovedMember{member}) {
 		t.Errorf("it waits for %v", next.Moved)
 	}
-	if next.RemoveVerified(node); len(node.Annotations) > 0 {
+	if next.RemovePassedChecks(node); len(node.Annotations) > 0 {
 		t.Errorf("its success leaves %v", node.Annotations)
 	}
 }
 
-func TestRemoveVerified(t *testing.T) {
+func TestRemovePassedChecks(t *testing.T) {
 	for name, c := range map[string]struct {
 		spec             string
 		committed        bool
@@ -77,8 +77,8 @@ func TestRemoveVerified(t *testing.T) {
 	} {
 		op, node := phasetest.NewFixture(t, c.spec).Op, failedUpgrade(t)
 		op.Committed = c.committed
-		op.RemoveVerified(node)
-		if left, _ := marks.UnverifiedOf(node, unverifiedKey); len(left.Hooks) != c.hooks || len(left.Workloads) != c.workloads {
+		op.RemovePassedChecks(node)
+		if left, _ := marks.PendingChecksOf(node, pendingChecksKey); len(left.Hooks) != c.hooks || len(left.Workloads) != c.workloads {
 			t.Errorf("%s: %+v is left", name, left)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/node/placement"
 	"github.com/nodeops-dev/nodeops/internal/text"
 )
@@ -61,13 +62,7 @@ func (c Cluster) HasPinnedVolume(ctx context.Context, node *corev1.Node) (bool, 
 	if err := c.Cache.List(ctx, &volumes, client.UnsafeDisableDeepCopy); err != nil {
 		return false, fmt.Errorf("list PersistentVolumes: %w", err)
 	}
-	listNodes := sync.OnceValues(func() ([]*corev1.Node, error) {
-		var all corev1.NodeList
-		if err := c.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
-			return nil, fmt.Errorf("list nodes: %w", err)
-		}
-		return lo.ToSlicePtr(all.Items), nil
-	})
+	listNodes := sync.OnceValues(func() ([]*corev1.Node, error) { return cached.Nodes(ctx, c.Cache) })
 	for i := range volumes.Items {
 		if pinned, err := placement.IsPinned(&volumes.Items[i], node, listNodes); pinned || err != nil {
 			return pinned, err

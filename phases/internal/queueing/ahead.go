@@ -21,7 +21,7 @@ func (h *Handlers) CordonIfAhead(ctx context.Context, op *operation.Operation) (
 // Launch ends Requeued for a Cycle that could not launch its replacement ahead.
 const Launch fsm.Event = "Launch"
 
-// AwaitTurn sends an operation that has been prepared as far as it can be back to the queue.
+// AwaitTurn requeues an operation that was prepared ahead and can go no further without a slot.
 func (h *Handlers) AwaitTurn(ctx context.Context, op *operation.Operation) (fsm.Outcome, error) {
 	return h.requeue(ctx, op, preparedReport(op))
 }

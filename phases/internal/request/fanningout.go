@@ -14,6 +14,7 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
 	"github.com/nodeops-dev/nodeops/internal/kube/apiserver"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/node/preflight"
 	"github.com/nodeops-dev/nodeops/internal/rollout/fleet"
 	"github.com/nodeops-dev/nodeops/internal/text"
@@ -96,7 +97,7 @@ func (h *Handlers) checkBeforeWaiting(ctx context.Context, r *Request) error {
 	if h.Namespace == "" {
 		return nil
 	}
-	all, err := h.cachedNodes(ctx)
+	all, err := cached.Nodes(ctx, h.Cache)
 	if err != nil {
 		return err
 	}
@@ -107,13 +108,13 @@ func (h *Handlers) checkBeforeWaiting(ctx context.Context, r *Request) error {
 // checkAtFanOut refuses a request that cannot work on these targets.
 func (h *Handlers) checkAtFanOut(ctx context.Context, r *Request, targets []fleet.Target, missing []string) (err error) {
 	subject := preflight.Request{Object: r.Object, Targets: targets, Missing: missing}
-	// The cache may not have a new pool yet, so a refusal is confirmed with an uncached read.
-	for _, listNodes := range []nodeLister{h.cachedNodes, h.storedNodes} {
-		if subject.Nodes, err = listNodes(ctx); err != nil {
-			return err
-		}
-		if err = refusalOf(ctx, preflight.Targets(subject)); err == nil {
-			break
+	if subject.Nodes, err = cached.Nodes(ctx, h.Cache); err != nil {
+		return err
+	}
+	if err = refusalOf(ctx, preflight.Targets(subject)); err != nil {
+		// The cache may not have a new pool yet, so a refusal is confirmed with an uncached read.
+		if subject.Nodes, err = apiserver.StoredNodes(ctx, h.Live); err == nil {
+			err = refusalOf(ctx, preflight.Targets(subject))
 		}
 	}
 	// Fanning out takes many passes. The checks that call the API server are not repeated once it has begun.
@@ -135,28 +136,4 @@ func refusalOf(ctx context.Context, findings preflight.Findings) error {
 		return fsm.Refuse(refusal.Reason, "%s", refusal.Message)
 	}
 	return nil
-}
-
-// nodeLister returns every node. The caller must not change them.
-type nodeLister func(context.Context) ([]corev1.Node, error)
-
-func (h *Handlers) cachedNodes(ctx context.Context) ([]corev1.Node, error) {
-	var list corev1.NodeList
-	if err := h.Cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, fmt.Errorf("list nodes: %w", err)
-	}
-	return list.Items, nil
-}
-
-// storedNodes reads from the API server. It trims each page as the cache does, or this would set the controller's peak memory.
-func (h *Handlers) storedNodes(ctx context.Context) (all []corev1.Node, err error) {
-	err = apiserver.Each(ctx, h.Live, &corev1.NodeList{}, func(node *corev1.Node) {
-		node.ManagedFields = nil
-		apiserver.TrimNode(node)
-		all = append(all, *node)
-	})
-	if err != nil {
-		return nil, fmt.Errorf("list nodes: %w", err)
-	}
-	return all, nil
 }

@@ -25,7 +25,7 @@ type health struct {
 }
 
 // severity ranks the states of a health check, to choose the one that the message describes.
-var severity = map[v1alpha1.HealthCheckState]int{v1alpha1.HealthCheckPending: 1, v1alpha1.HealthCheckUnknown: 2, v1alpha1.HealthCheckFailing: 3}
+var severity = map[v1alpha1.HealthCheckState]int{v1alpha1.HealthCheckStabilizing: 1, v1alpha1.HealthCheckUnknown: 2, v1alpha1.HealthCheckFailing: 3}
 
 // WatchHealth records the state of each health check, and the first that fails for longer than it may.
 // Only a retry clears that failure. It stays when the check passes again, and when the check is removed.
@@ -64,13 +64,13 @@ func (r *Request) judge(spec *v1alpha1.HealthCheck, result check.Result, status 
 		if passed {
 			return admission.Wait{}
 		}
-		status.State, r.health.changesAt = v1alpha1.HealthCheckPending, fsm.Earliest(r.health.changesAt, r.Now.Add(left))
-		return admission.Waitf(v1alpha1.ReasonHealthCheckPending, "health check %s passes, but must pass for %s without a break", spec.Name, spec.For)
+		status.State, r.health.changesAt = v1alpha1.HealthCheckStabilizing, fsm.Earliest(r.health.changesAt, r.Now.Add(left))
+		return admission.Waitf(v1alpha1.ReasonHealthCheckStabilizing, "health check %s passes, but must pass for %s without a break", spec.Name, spec.For)
 	}
 	// failingSince is kept. A check that fails and times out in turns has not recovered.
 	if r.health.unanswered = true; result.Cause == check.Pending {
-		status.State = v1alpha1.HealthCheckPending
-		return admission.Waitf(v1alpha1.ReasonHealthCheckPending, "waiting for the first result of health check %s", spec.Name)
+		status.State = v1alpha1.HealthCheckStabilizing
+		return admission.Waitf(v1alpha1.ReasonHealthCheckStabilizing, "waiting for the first result of health check %s", spec.Name)
 	}
 	status.State, r.health.broken = v1alpha1.HealthCheckUnknown, true
 	return admission.Waitf(v1alpha1.ReasonHealthCheckUnknown, "health check %s cannot be evaluated: %s", spec.Name, result.Message)

@@ -114,7 +114,7 @@ func (r *Request) checkWindows() (blocked admission.Wait, wakeAt time.Time) {
 }
 
 var paceReasons = []v1alpha1.Reason{
-	v1alpha1.ReasonStageLimit, v1alpha1.ReasonInterval, v1alpha1.ReasonHealthCheckPending, v1alpha1.ReasonHealthCheckFailed,
+	v1alpha1.ReasonStageLimit, v1alpha1.ReasonInterval, v1alpha1.ReasonHealthCheckStabilizing, v1alpha1.ReasonHealthCheckFailed,
 }
 
 // queueWait returns what the queued operations are waiting for, if the request itself does not block them.

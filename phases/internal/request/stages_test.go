@@ -114,7 +114,7 @@ func TestSoaking(t *testing.T) {
 		"a failure is tolerated":    {spec: canary + ", " + tolerant, status: over, results: failing, children: canaryDone, want: "Soaking HealthCheckFailing"},
 		"too many have failed":      {spec: canary, status: partWay, children: children{"a": succeeded, "b": failed}, want: "Halted MaxFailures"},
 		"no result since a restart": {
-			spec: watched, status: soaked(time.Hour, time.Minute), results: unanswered, children: canaryDone, want: "Soaking HealthCheckPending",
+			spec: watched, status: soaked(time.Hour, time.Minute), results: unanswered, children: canaryDone, want: "Soaking HealthCheckStabilizing",
 			check: func(r *request.Request, _ result) bool {
 				return r.Rollout.Soak.WatchedAt.Time.Equal(now.Add(-time.Minute))
 			},
@@ -152,11 +152,11 @@ func TestHealthChecks(t *testing.T) {
 	}
 	const two = "healthChecks: [{name: first, prometheus: {query: q}}, {name: second, prometheus: {query: r}}]"
 	runCases(t, v1alpha1.PhaseRunning, map[string]stepCase{
-		"no result yet": {spec: errorsCheck, results: unanswered, children: oneQueued, want: "Running HealthCheckPending"},
+		"no result yet": {spec: errorsCheck, results: unanswered, children: oneQueued, want: "Running HealthCheckStabilizing"},
 		"it passes":     {spec: errorsCheck, results: passing, children: oneQueued, want: "Running OperationsRunning"},
 		"not for long enough": {
 			spec: "healthChecks: [{name: errors, prometheus: {query: q}, for: 2m}]", results: passing, children: oneQueued,
-			want: "Running HealthCheckPending: health check errors passes, but must pass for 2m", check: wakesIn(2 * time.Minute),
+			want: "Running HealthCheckStabilizing: health check errors passes, but must pass for 2m", check: wakesIn(2 * time.Minute),
 		},
 		"it fails before the first start": {
 			spec: errorsCheck + ", retry: 2", status: "observedRetry: 2", results: failing, children: oneQueued,

@@ -10,6 +10,8 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/kube/apiserver"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/kube/reply"
 	"github.com/nodeops-dev/nodeops/internal/node/marks"
 	"github.com/nodeops-dev/nodeops/internal/node/nodes"
@@ -38,7 +40,7 @@ func (h *Handlers) steer(ctx context.Context, r *Request) (bool, error) {
 	for _, child := range r.Children {
 		waiting[child.Spec.TargetUID] = !child.Status.Phase.Finished() && child.Status.Drain == nil
 	}
-	complete, err := h.syncTaints(ctx, h.cachedNodes, r, waiting)
+	complete, err := h.syncTaints(ctx, r, waiting, func() ([]*corev1.Node, error) { return cached.Nodes(ctx, h.Cache) })
 	if reply.Refused(err) {
 		r.warning += "; warning: steerPods: " + err.Error()
 		return true, nil
@@ -48,8 +50,9 @@ func (h *Handlers) steer(ctx context.Context, r *Request) (bool, error) {
 
 // StopSteering removes the request's taints. It uses uncached reads, because it is the last check.
 func (h *Handlers) StopSteering(ctx context.Context, r *Request) error {
+	storedNodes := func() ([]*corev1.Node, error) { return apiserver.StoredNodes(ctx, h.Live) }
 	for {
-		if complete, err := h.syncTaints(ctx, h.storedNodes, r, nil); complete || err != nil {
+		if complete, err := h.syncTaints(ctx, r, nil, storedNodes); complete || err != nil {
 			return err
 		}
 	}
@@ -57,11 +60,11 @@ func (h *Handlers) StopSteering(ctx context.Context, r *Request) error {
 
 // syncTaints puts the request's taint on the wanted nodes, and removes it from the others. The taint's value is the
 // request's name, which shows who owns it.
-func (h *Handlers) syncTaints(ctx context.Context, listNodes nodeLister, r *Request, wanted map[types.UID]bool) (complete bool, err error) {
+func (h *Handlers) syncTaints(ctx context.Context, r *Request, wanted map[types.UID]bool, listNodes func() ([]*corev1.Node, error)) (complete bool, err error) {
 	if !r.Object.Spec.SteerPods {
 		return true, nil
 	}
-	all, err := listNodes(ctx)
+	all, err := listNodes()
 	if err != nil {
 		return false, err
 	}
@@ -70,8 +73,8 @@ func (h *Handlers) syncTaints(ctx context.Context, listNodes nodeLister, r *Requ
 	lacks := func(node *corev1.Node) bool { return wanted[node.UID] && !nodes.HasTaint(node, taint.Key) }
 
 	var toUpdate []v1alpha1.NodeIdentity
-	for i := range all {
-		if node := &all[i]; lacks(node) || (!wanted[node.UID] && slices.ContainsFunc(node.Spec.Taints, ours)) {
+	for _, node := range all {
+		if lacks(node) || (!wanted[node.UID] && slices.ContainsFunc(node.Spec.Taints, ours)) {
 			toUpdate = append(toUpdate, nodes.Identity(node))
 		}
 	}

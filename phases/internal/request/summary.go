@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/node/nodes"
 	"github.com/nodeops-dev/nodeops/internal/rollout/fleet"
 	"github.com/nodeops-dev/nodeops/internal/text"
@@ -19,7 +20,7 @@ import (
 
 // Summarize recounts the operations. The limits on its lists keep the status under 16 KiB for any number of targets.
 func (h *Handlers) Summarize(ctx context.Context, r *Request) (fsm.Outcome, error) {
-	all, err := h.cachedNodes(ctx)
+	all, err := cached.Nodes(ctx, h.Cache)
 	if err != nil {
 		return fsm.Outcome{}, err
 	}
@@ -89,7 +90,7 @@ type group struct {
 }
 
 // groupStatuses returns the status of each group of nodes. If there are too many, the unfinished ones are kept.
-func groupStatuses(r *Request, all []corev1.Node) (statuses []v1alpha1.GroupStatus) {
+func groupStatuses(r *Request, all []*corev1.Node) (statuses []v1alpha1.GroupStatus) {
 	byName := map[string]*group{}
 	of := func(name string) *group {
 		if byName[name] == nil {
@@ -105,8 +106,8 @@ func groupStatuses(r *Request, all []corev1.Node) (statuses []v1alpha1.GroupStat
 		}
 	}
 	selected := fleet.Selected(r.Object, r.Children, all)
-	for i := range all {
-		if node := &all[i]; selected[node.Name] {
+	for _, node := range all {
+		if selected[node.Name] {
 			g := of(node.Labels[string(r.Object.Spec.GroupBy)])
 			g.Members++
 			g.versions[node.Status.NodeInfo.KubeletVersion]++

@@ -127,10 +127,10 @@ func (h *Handlers) SkipIfUpToDate(ctx context.Context, op *operation.Operation) 
 	return fsm.Fire(operation.Recovered, already), nil
 }
 
-// MarkNodeVerified removes the checks that this Upgrade passed from the node's list of unverified checks.
-func (h *Handlers) MarkNodeVerified(ctx context.Context, op *operation.Operation) error {
+// ClearPassedChecks removes the checks that this Upgrade passed from the node's list of pending checks.
+func (h *Handlers) ClearPassedChecks(ctx context.Context, op *operation.Operation) error {
 	if op.Upgrade == nil || op.Upgrade.EarlierFailure == nil {
 		return nil
 	}
-	return operation.IgnoreGone(h.EditNode(ctx, op, *op.Target, func(node *corev1.Node) { op.RemoveVerified(&node.ObjectMeta) }))
+	return operation.IgnoreGone(h.EditNode(ctx, op, *op.Target, func(node *corev1.Node) { op.RemovePassedChecks(&node.ObjectMeta) }))
 }

@@ -182,14 +182,14 @@ func TestSkipIfUpToDate(t *testing.T) {
 	}
 }
 
-func TestOnlyAnUpgradeThatKnowsOfAFailureClearsTheUnverifiedChecks(t *testing.T) {
-	const key = v1alpha1.UnverifiedAnnotationPrefix + "node"
+func TestOnlyAnUpgradeThatKnowsOfAFailureClearsThePendingChecks(t *testing.T) {
+	const key = v1alpha1.PendingChecksAnnotationPrefix + "node"
 	for _, earlier := range []*v1alpha1.EarlierFailure{nil, {}} {
 		f := newFixture(t, reboot)
 		f.commit(complete)
 		f.node.Annotations, f.Op.Upgrade.EarlierFailure = map[string]string{key: `{"hooks":["smoke"]}`}, earlier
 		env := f.Check("Done", func(env *phasetest.Env) operation.Handler {
-			return operation.AsGuardCheck(handlers(env).MarkNodeVerified)
+			return operation.AsGuardCheck(handlers(env).ClearPassedChecks)
 		})
 		if _, listed := env.Node("a").Annotations[key]; listed != (earlier == nil) {
 			t.Errorf("after the failure %v, the checks are listed: %t", earlier, listed)

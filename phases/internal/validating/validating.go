@@ -15,6 +15,8 @@ import (
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
+	"github.com/nodeops-dev/nodeops/internal/kube/apiserver"
+	"github.com/nodeops-dev/nodeops/internal/kube/cached"
 	"github.com/nodeops-dev/nodeops/internal/node/marks"
 	"github.com/nodeops-dev/nodeops/internal/node/preflight"
 	"github.com/nodeops-dev/nodeops/phases/internal/operation"
@@ -91,7 +93,7 @@ func (h *Handlers) checker(op *operation.Operation, prometheus preflight.Prometh
 func (h *Handlers) runPreflight(ctx context.Context, op *operation.Operation, node *corev1.Node, check func(context.Context, preflight.Operation) (preflight.Findings, error)) error {
 	findings, err := check(ctx, preflight.Operation{
 		Name: op.Name, UID: op.UID, Spec: op.Spec, Record: op.Record,
-		Node: node, Cluster: remainingCluster{h, op, h.Cache},
+		Node: node, Cluster: remainingCluster{Handlers: h, op: op},
 	})
 	if err != nil {
 		return err
@@ -116,12 +118,10 @@ func findingsToError(op *operation.Operation, findings preflight.Findings) error
 // It uses uncached reads at the point of no return, and checks nothing once the provider has begun to terminate.
 func (h *Handlers) CheckStillRemovable(ctx context.Context, op *operation.Operation) (err error) {
 	var node *corev1.Node
-	reader := h.Cache
 	switch {
 	case op.Machine.Terminating:
 		return nil
 	case fsm.Committing(ctx):
-		reader = h.Live
 		if node, err = marks.Get(ctx, h.Live, *op.Target); errors.Is(err, marks.ErrGone) {
 			// The disks outlive the Node object.
 			node, err = preflight.DeletedNode(*op.Target, op.TargetLabels), nil
@@ -134,7 +134,7 @@ func (h *Handlers) CheckStillRemovable(ctx context.Context, op *operation.Operat
 	if err != nil {
 		return operation.IgnoreGone(err)
 	}
-	findings, err := preflight.Removal(ctx, &op.Spec.OperationTemplate, node, remainingCluster{h, op, reader})
+	findings, err := preflight.Removal(ctx, &op.Spec.OperationTemplate, node, remainingCluster{Handlers: h, op: op, uncached: fsm.Committing(ctx)})
 	if err != nil {
 		return err
 	}
@@ -151,13 +151,14 @@ func recordLabels(op *operation.Operation, node *corev1.Node) {
 // remainingCluster implements preflight.Cluster: it is the cluster as it will be once earlier removals have finished.
 type remainingCluster struct {
 	*Handlers
-	op     *operation.Operation
-	reader client.Reader
+	op *operation.Operation
+	// uncached reads volumes and nodes from the API server.
+	uncached bool
 }
 
 func (c remainingCluster) Volumes(ctx context.Context) ([]corev1.PersistentVolume, error) {
 	var volumes corev1.PersistentVolumeList
-	if err := c.reader.List(ctx, &volumes, client.UnsafeDisableDeepCopy); err != nil {
+	if err := lo.Ternary[client.Reader](c.uncached, c.Live, c.Cache).List(ctx, &volumes, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("list PersistentVolumes: %w", err)
 	}
 	return volumes.Items, nil
@@ -165,25 +166,30 @@ func (c remainingCluster) Volumes(ctx context.Context) ([]corev1.PersistentVolum
 
 // NodesWithRole reads uncached, since the cache may still hold a node that the previous operation has just deleted.
 func (c remainingCluster) NodesWithRole(ctx context.Context, label string) ([]*corev1.Node, error) {
-	return listNodesExcept(ctx, c.Live, nil, client.HasLabels{label})
+	return apiserver.StoredNodes(ctx, c.Live, client.HasLabels{label})
 }
 
 // Nodes leaves out the nodes that other operations are removing. Of two operations
 // that could both still roll back, the one whose name sorts first counts as the earlier.
 func (c remainingCluster) Nodes(ctx context.Context) ([]*corev1.Node, error) {
-	var operations v1alpha1.NodeOperationList
-	if err := c.Cache.List(ctx, &operations, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, fmt.Errorf("list operations: %w", err)
+	operations, err := cached.Operations(ctx, c.Cache)
+	if err != nil {
+		return nil, err
 	}
 	var removing []string
-	for i := range operations.Items {
-		other := &operations.Items[i]
+	for _, other := range operations {
 		running := !other.Status.Phase.Queued() && !other.Status.Phase.Finished() && other.Status.Cause == nil
 		if running && other.Spec.Type.Removes() && (other.Status.Committed || (other.Name < c.op.Name && !c.op.Committed)) {
 			removing = append(removing, string(other.Spec.Node))
 		}
 	}
-	return listNodesExcept(ctx, c.reader, removing, client.UnsafeDisableDeepCopy)
+	var all []*corev1.Node
+	if c.uncached {
+		all, err = apiserver.StoredNodes(ctx, c.Live)
+	} else {
+		all, err = cached.Nodes(ctx, c.Cache)
+	}
+	return slices.DeleteFunc(all, func(node *corev1.Node) bool { return slices.Contains(removing, node.Name) }), err
 }
 
 // Pods reads from the API server's own cache, since a consistent list by node scans every pod in etcd.
@@ -194,12 +200,4 @@ func (c remainingCluster) Pods(ctx context.Context, node string) ([]*corev1.Pod,
 		return nil, fmt.Errorf("list the pods on node %s: %w", node, err)
 	}
 	return lo.ToSlicePtr(list.Items), nil
-}
-
-func listNodesExcept(ctx context.Context, reader client.Reader, except []string, option client.ListOption) ([]*corev1.Node, error) {
-	var list corev1.NodeList
-	if err := reader.List(ctx, &list, option); err != nil {
-		return nil, fmt.Errorf("list nodes: %w", err)
-	}
-	return slices.DeleteFunc(lo.ToSlicePtr(list.Items), func(node *corev1.Node) bool { return slices.Contains(except, node.Name) }), nil
 }

@@ -397,9 +397,9 @@ tests:
 - name: a gate alerts after an hour whatever its reasons were, and a blackout never does
   interval: 1m
   input_series:
-  - {series: 'nodeops_gate_holding_since_timestamp_seconds{pod="a",gate="ceph",reason="GateStabilizing"}', values: _ 60x28 stale}
-  - {series: 'nodeops_gate_holding_since_timestamp_seconds{pod="a",gate="ceph",reason="GateCheckFailing"}', values: _x30 60x39 4200}
-  - {series: 'nodeops_gate_holding_since_timestamp_seconds{pod="b",gate="ceph",reason="GateCheckFailing"}', values: _x30 60x39 4200}
+  - {series: 'nodeops_gate_waiting_since_timestamp_seconds{pod="a",gate="ceph",reason="GateStabilizing"}', values: _ 60x28 stale}
+  - {series: 'nodeops_gate_waiting_since_timestamp_seconds{pod="a",gate="ceph",reason="GateCheckFailing"}', values: _x30 60x39 4200}
+  - {series: 'nodeops_gate_waiting_since_timestamp_seconds{pod="b",gate="ceph",reason="GateCheckFailing"}', values: _x30 60x39 4200}
   - {series: 'nodeops_gate_open{pod="a",gate="holidays"}', values: 0x70}
   - {series: 'nodeops_gate_waiting_operations{pod="a",gate="holidays"}', values: 5x70}
   alert_rule_test:

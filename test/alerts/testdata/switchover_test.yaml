@@ -25,16 +25,16 @@ tests:
 - name: a switchover cannot be verified, until the hold on the old primary is lifted
   interval: 15s
   input_series:
-  - {series: 'nodeops_database_switchover_unproven{pod="a",database="orders",database_namespace="shop",member="orders-0"}', values: _ 1 1 stale}
-  - {series: 'nodeops_database_switchover_unproven{pod="b",database="orders",database_namespace="shop",member="orders-0"}', values: _ 1 1 stale}
+  - {series: 'nodeops_database_switchover_unverified{pod="a",database="orders",database_namespace="shop",member="orders-0"}', values: _ 1 1 stale}
+  - {series: 'nodeops_database_switchover_unverified{pod="b",database="orders",database_namespace="shop",member="orders-0"}', values: _ 1 1 stale}
   alert_rule_test:
-  - {alertname: NodeopsSwitchoverUnproven, eval_time: 0s}
-  - alertname: NodeopsSwitchoverUnproven
+  - {alertname: NodeopsSwitchoverUnverified, eval_time: 0s}
+  - alertname: NodeopsSwitchoverUnverified
     eval_time: 15s
     exp_alerts:
     - exp_labels: {severity: critical, database_namespace: shop, database: orders, member: orders-0}
       exp_annotations:
         summary: A switchover of database shop/orders could not be verified, and orders-0 may have the only copy of some writes
         description: "Do not rebuild orders-0 or delete its volume. To see what was found: kubectl describe databasecluster -n shop orders"
-        runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsswitchoverunproven
-  - {alertname: NodeopsSwitchoverUnproven, eval_time: 45s}
+        runbook_url: https://github.com/nodeops-dev/nodeops/blob/main/docs/runbook/alerts.md#nodeopsswitchoverunverified
+  - {alertname: NodeopsSwitchoverUnverified, eval_time: 45s}

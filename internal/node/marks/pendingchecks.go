@@ -11,9 +11,9 @@ import (
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 )
 
-// Unverified lists the checks that a target has not passed since an Upgrade changed it.
+// PendingChecks lists the checks that a target has not passed since an Upgrade changed it.
 // It outlives the hold, which a Join releases without running those checks.
-type Unverified struct {
+type PendingChecks struct {
 	// Hooks are the names of BeforeService and AfterService hooks.
 	Hooks []string `json:"hooks,omitempty"`
 	// Workloads are those that awaitWorkloads was to wait for.
@@ -22,23 +22,23 @@ type Unverified struct {
 	Members []v1alpha1.MovedMember `json:"members,omitempty"`
 }
 
-// UnverifiedOf reads the annotation with the given key. One that cannot be parsed is found, and lists nothing.
-func UnverifiedOf(object metav1.Object, key string) (unverified Unverified, found bool) {
+// PendingChecksOf reads the annotation with the given key. One that cannot be parsed is found, and lists nothing.
+func PendingChecksOf(object metav1.Object, key string) (pending PendingChecks, found bool) {
 	encoded, found := object.GetAnnotations()[key]
-	if json.Unmarshal([]byte(encoded), &unverified) != nil {
-		return Unverified{}, found
+	if json.Unmarshal([]byte(encoded), &pending) != nil {
+		return PendingChecks{}, found
 	}
 	// The workloads and the members are copied to a status, whose schema would refuse a malformed one.
-	workloads := slices.DeleteFunc(unverified.Workloads, func(w v1alpha1.Workload) bool {
+	workloads := slices.DeleteFunc(pending.Workloads, func(w v1alpha1.Workload) bool {
 		return (w.Kind != "ReplicaSet" && w.Kind != "StatefulSet") || w.Namespace == "" || len(w.Namespace) > 63 || w.Name == "" || len(w.Name) > v1alpha1.MaxNameLength
 	})
-	unverified.Workloads = workloads[:min(len(workloads), v1alpha1.MaxDrainNotes)]
-	members := slices.DeleteFunc(unverified.Members, func(m v1alpha1.MovedMember) bool {
+	pending.Workloads = workloads[:min(len(workloads), v1alpha1.MaxDrainNotes)]
+	members := slices.DeleteFunc(pending.Members, func(m v1alpha1.MovedMember) bool {
 		problems := slices.Concat(validation.IsDNS1123Label(string(m.Namespace)), validation.IsDNS1123Label(m.Name), validation.IsDNS1123Subdomain(string(m.Database)))
 		return len(problems) > 0 || !endsInOrdinal.MatchString(m.Name)
 	})
-	unverified.Members = members[:min(len(members), maxMembers)]
-	return unverified, found
+	pending.Members = members[:min(len(members), maxMembers)]
+	return pending, found
 }
 
 // maxMembers is half of what status.moved can hold, which leaves room for the members that are on the node now.
@@ -47,12 +47,12 @@ const maxMembers = 128
 var endsInOrdinal = regexp.MustCompile(`[^-]-(0|[1-9][0-9]{0,8})$`)
 
 // Store writes the annotation with the given key, or removes it if no check is left.
-func (u Unverified) Store(object *metav1.ObjectMeta, key string) {
-	if len(u.Hooks)+len(u.Workloads)+len(u.Members) == 0 {
+func (p PendingChecks) Store(object *metav1.ObjectMeta, key string) {
+	if len(p.Hooks)+len(p.Workloads)+len(p.Members) == 0 {
 		delete(object.Annotations, key)
 		return
 	}
-	u.Hooks = slices.Compact(slices.Sorted(slices.Values(u.Hooks)))
-	encoded, _ := json.Marshal(u) // strings always encode
+	p.Hooks = slices.Compact(slices.Sorted(slices.Values(p.Hooks)))
+	encoded, _ := json.Marshal(p) // strings always encode
 	metav1.SetMetaDataAnnotation(object, key, string(encoded))
 }
