@@ -30,8 +30,8 @@ func TestGates(t *testing.T) {
 	s.expect("gate_",
 		"gate_invalid gate=open 0", "gate_invalid gate=typo 1",
 		"gate_open gate=open 1", "gate_open gate=typo 0",
-		"gate_waiting_operations gate=open 0", "gate_waiting_operations gate=typo 3")
-		"gate_waiting_since_timestamp_seconds gate=typo reason=GateInvalid 1767441600",
+		"gate_waiting_operations gate=open 0", "gate_waiting_operations gate=typo 3",
+		"gate_waiting_since_timestamp_seconds gate=typo reason=GateInvalid 1767441600")
 }
 
 func TestARequestAtAGateIsBlockedOnlyIfTheGateIsInvalid(t *testing.T) {
