@@ -168,7 +168,7 @@ func (v *policyPreview) addDaemonSets(read map[v1alpha1.DaemonSetReference]drift
 
 func (state *ClusterState) runningOperation(node *corev1.Node) string {
 	i := slices.IndexFunc(state.Operations, func(op v1alpha1.NodeOperation) bool {
-		return op.Status.Phase.Started() && string(op.Spec.Node) == node.Name
+		return op.Status.Phase.Started() && !op.Status.Phase.Finished() && string(op.Spec.Node) == node.Name
 	})
 	if i < 0 {
 		return ""
