@@ -38,7 +38,7 @@ templates:
 rebootReporter:
   enabled: false
   file: /var/run/reboot-required
-  # By default it runs on every Linux node.
+  # It runs on every Linux node that has these labels.
   nodeSelector: {}
   tolerations: []
   priorityClassName: ""

@@ -49,6 +49,7 @@ func TestEachValueReachesItsField(t *testing.T) {
 		reporter + "containers image":                       "example.com/nodeops:v1@sha256:00",
 		reporter + "imagePullSecrets name":                  "registry",
 		reporter + "nodeSelector pool":                      "metal",
+		reporter + "nodeSelector kubernetes.io/os":          "linux",
 		reporter + "volumes hostPath path":                  "/var/lib/patches",
 		"PodTemplate/reboot template spec containers image": "example.com/busybox",
 		"PodTemplate/apt-upgrade kind":                      nil,

@@ -12,9 +12,10 @@
     {{- with $.Values.image.pullPolicy }}{{ $_ = set $container "imagePullPolicy" . }}{{ end }}
     {{- with $.Values.image.pullSecrets }}{{ $_ = set $template.spec "imagePullSecrets" . }}{{ end }}
     {{- with $values.resources }}{{ $_ = set $container "resources" . }}{{ end }}
-    {{- range $field, $value := pick $values "nodeSelector" "tolerations" "priorityClassName" }}
+    {{- range $field, $value := pick $values "tolerations" "priorityClassName" }}
       {{- if $value }}{{ $_ = set $template.spec $field $value }}{{ end }}
     {{- end }}
+    {{- $_ = set $template.spec "nodeSelector" (merge (dict) ($values.nodeSelector | default dict) $template.spec.nodeSelector) }}
     {{- with $values.file }}
       {{- $_ = set (first $template.spec.volumes).hostPath "path" (dir .) }}
       {{- $_ = set $container "args" (append (initial $container.args) (printf "--file=%s/%s" (first $container.volumeMounts).mountPath (base .))) }}
@@ -30,10 +31,10 @@
   {{- $_ := merge $template.metadata.labels (.Values.commonLabels | default dict) }}
   {{- with (.Values.templates).image }}{{ $_ = set $container "image" . }}{{ end }}
   {{- with .Values.image.pullSecrets }}{{ $_ = set $template.spec "imagePullSecrets" . }}{{ end }}
-  {{- range $field, $value := pick $values "nodeSelector" "tolerations" "priorityClassName" }}
+  {{- range $field, $value := pick $values "tolerations" "priorityClassName" }}
     {{- if $value }}{{ $_ = set $template.spec $field $value }}{{ end }}
   {{- end }}
-  {{- with $values.needsRestarting.nodeSelector }}{{ $_ = set $template.spec "nodeSelector" (merge (dict) . $template.spec.nodeSelector) }}{{ end }}
+  {{- $_ = set $template.spec "nodeSelector" (merge (dict) ($values.needsRestarting.nodeSelector | default dict) ($values.nodeSelector | default dict) $template.spec.nodeSelector) }}
   {{- range $container.env }}
     {{- if and (eq .name "REBOOT_FILE") $values.file }}{{ $_ = set . "value" $values.file }}{{ end }}
   {{- end }}
