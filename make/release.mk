@@ -29,7 +29,7 @@ image: cross-controller ## Build the image into dist/image.tar, with no Docker e
 	@$(PACK_IMAGE) save '$(IMAGE)' '$(CURDIR)/$(IMAGE_ARCHIVE)'
 
 .PHONY: image-push
-image-push: cross-controller ## Build the image and push it (IMAGE=registry.example.com/nodeops:v0.1.0)
+image-push: cross-controller ## Build the image and push it (IMAGE=registry.example.com/nodeops:v0.2.0)
 	@$(PACK_IMAGE) push '$(IMAGE)'
 
 .PHONY: manifest

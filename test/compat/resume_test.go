@@ -29,7 +29,7 @@ import (
 // batchTimeout allows for dozens of operations at once. Only a failing test waits this long.
 const batchTimeout = 5 * time.Minute
 
-// sample lists the fixtures that make test resumes from each release. It covers every table, and every kind of stored state.
+// sample lists the fixtures that make test resumes from each release that has them. It covers every table, and every kind of stored state.
 var sample = []string{
 	"drain-succeeds/Succeeded",
 	"drain-paused-and-deleted/RollingBack-cancelled-deleted",
@@ -49,6 +49,10 @@ var sample = []string{
 	"request-of-a-policy/Running-policy",
 	"request-fails/Halted",
 	"request-cancelled/Cancelling",
+	"request-in-stages/Soaking-midway",
+	"drain-behind-a-gate/Pending-gated",
+	"cycle-prepared-ahead/Requeued-ahead",
+	"member-upgrade-by-scylla-operator/AwaitingOperator-committed-delegated",
 	"aws-join-succeeds/Provisioning-token-request-member-member",
 	"aws-cycle-without-surge-by-vacancy/Provisioning-committed-bid-vacancy-terminating-vacated-terminated-member.0",
 	"aws-cycle-cancelled/RollingBack-cancelled-made-token-request-member-detached",

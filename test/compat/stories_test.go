@@ -76,9 +76,9 @@ func stories() []story {
 			{"Drain", "behind a gate", api.PhaseSucceeded, operate("type: Drain", gatedNode, approval("go", api.BeforeDrain)), []api.Phase{api.PhasePending, api.PhasePreDrainHooks}},
 			{"Request", "in stages", api.PhaseSucceeded, stagedRequest, []api.Phase{api.PhaseSoaking, api.PhaseAwaitingApproval}},
 			{"Cycle", "prepared ahead", api.PhaseSucceeded, requestWithPrepareAhead, []api.Phase{api.PhaseProvisioning, api.PhaseAwaitingReady, api.PhaseRequeued}},
-			underOperator("Member Upgrade", `type: Upgrade, upgrade: {image: "scylladb/scylla:2025.2.0"}`, "db-1", api.PhaseAwaitingMember, api.PhaseAwaitingOperator),
+			underOperator("Member Upgrade", `type: Upgrade, upgrade: {image: "scylladb/scylla:2025.2.0"}`, "db-0", api.PhaseAwaitingMember, api.PhaseAwaitingOperator),
 			underOperator("Member Join", "type: Join", "db-2", api.PhaseAwaitingMember),
-			underOperator("Member Decommission", "type: Decommission", "db-1", api.PhaseLeaving),
+			underOperator("Member Decommission", "type: Decommission, decommission: {deleteVolumes: true}", "db-1", api.PhaseLeaving),
 		},
 	)
 }

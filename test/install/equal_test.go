@@ -98,7 +98,7 @@ func TestTheChartEqualsTheManifest(t *testing.T) {
 }
 
 func TestTheDocumentedOverlayEqualsTheChart(t *testing.T) {
-	got := chart(t, rig.Namespace, "--set=image.repository=registry.example.com/nodeops,image.tag=v0.1.0,args={--max-unavailable=3}",
+	got := chart(t, rig.Namespace, "--set=image.repository=registry.example.com/nodeops,image.tag=v0.2.0,args={--max-unavailable=3}",
 		"--set=serviceMonitor.enabled=true,prometheusRule.enabled=true")
 	equal(t, overlay(t, documented(t, "## Kustomize", "yaml")), got)
 	if got["ServiceMonitor/nodeops"] == nil || got["PrometheusRule/nodeops"] == nil {
