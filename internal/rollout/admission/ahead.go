@@ -56,7 +56,7 @@ func (a *aheadRoom) hasRoomInGroup(op *Operation) bool {
 func (a *aheadRoom) prepare(op *Operation) {
 	grant := *op
 	grant.Ahead, grant.Locks, grant.Gates = true, []string{NodeLock(op.Node)}, nil
-	a.round.start(&grant)
+	a.start(&grant)
 	a.byGroup[op.Group]++
 	a.left--
 }
