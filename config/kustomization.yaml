@@ -21,6 +21,7 @@ resources:
 - rbac/requester_binding.yaml
 - rbac/role.yaml
 - deployment/budget.yaml
+- deployment/flowschema.yaml
 - deployment/priorityclass.yaml
 - deployment/service.yaml
 - deployment/deployment.yaml

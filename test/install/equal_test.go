@@ -112,7 +112,7 @@ func TestAnotherNamespaceReachesEveryObject(t *testing.T) {
 	got := overlay(t, "{namespace: ops, resources: [nodeops/config]}")
 	for key, object := range got {
 		// kustomize does not know that these kinds are cluster-scoped. The API server drops the namespace.
-		if strings.HasPrefix(key, "ValidatingAdmissionPolicy") {
+		if strings.HasPrefix(key, "ValidatingAdmissionPolicy") || strings.HasPrefix(key, "FlowSchema") {
 			unstructured.RemoveNestedField(object, "metadata", "namespace")
 		}
 	}
