@@ -1,4 +1,4 @@
-// Package freshness tells which of two copies of one object is the later.
+// Package freshness tells which of two copies of one object is the later, and makes lists that are current.
 package freshness
 
 import "k8s.io/apimachinery/pkg/util/resourceversion"

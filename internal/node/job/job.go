@@ -198,7 +198,7 @@ func (r *Runner) Pods(ctx context.Context, name string) (Pods, error) {
 
 func (r *Runner) listPods(ctx context.Context, selector client.MatchingLabels) (Pods, error) {
 	var pods corev1.PodList
-	if err := r.Client.List(ctx, &pods, client.InNamespace(r.Namespace), selector); err != nil {
+	if err := r.list(ctx, &pods, selector); err != nil {
 		return nil, fmt.Errorf("list the pods of Jobs in %s: %w", r.Namespace, err)
 	}
 	return pods.Items, nil

@@ -107,7 +107,7 @@ func (r *Runner) Stopping(ctx context.Context, name string, now time.Time) (stop
 func (r *Runner) UnfinishedUpgrade(ctx context.Context, node string) (string, error) {
 	var jobs batchv1.JobList
 	selector := client.MatchingLabels{v1alpha1.JobLabel: kindUpgrade, nodeLabel: digest(node)}
-	if err := r.Client.List(ctx, &jobs, client.InNamespace(r.Namespace), selector); err != nil {
+	if err := r.list(ctx, &jobs, selector); err != nil {
 		return "", fmt.Errorf("list Jobs in %s: %w", r.Namespace, err)
 	}
 	for i := range jobs.Items {
