@@ -89,6 +89,7 @@ func (f *fleetRun) measure(ctx context.Context) error {
 	s := &testbed{Rig: r}
 	if f.kind == v1alpha1.Cycle {
 		s.machines = r.StartMachines()
+		s.machines.IgnorePods = true
 		defer s.machines.Close()
 	}
 	progress("%s: filling %d nodes with pods that stop in %s", f.contender, f.nodes, f.stop)
@@ -156,6 +157,9 @@ func (f *fleetRun) prepare(ctx context.Context, s *testbed) (drain func() error,
 }
 
 func (f *fleetRun) prepareNodeops(ctx context.Context, s *testbed) (run func() error, user string, err error) {
+	if err := s.Apply(ctx, rig.Path("config", "deployment", "flowschema.yaml")); err != nil {
+		return nil, "", err
+	}
 	args := []string{"--leader-elect"}
 	if f.profiles != "" {
 		args = append(args, "--pprof-bind-address", profileAddress)

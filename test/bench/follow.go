@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -11,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/test/internal/rig"
 )
 
 func (s *testbed) drainByOperation(ctx context.Context, node string) error {
@@ -44,9 +46,19 @@ func (s *testbed) runRequest(ctx context.Context, request *v1alpha1.NodeOperatio
 	if err := s.Create(ctx, request); err != nil {
 		return err
 	}
-	return awaitSuccess(ctx, s.Client, request, &v1alpha1.NodeOperationRequestList{}, func(request *v1alpha1.NodeOperationRequest) *v1alpha1.PhaseStatus {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func(controller *rig.Controller) {
+		select {
+		case <-controller.Done():
+			cancel(fmt.Errorf("the controller has exited, and its log ends:\n%s", controller.LogTail()))
+		case <-ctx.Done():
+		}
+	}(s.controller)
+	err := awaitSuccess(ctx, s.Client, request, &v1alpha1.NodeOperationRequestList{}, func(request *v1alpha1.NodeOperationRequest) *v1alpha1.PhaseStatus {
 		return &request.Status.PhaseStatus
 	})
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // awaitSuccess watches an object from its creation on.

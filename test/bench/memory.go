@@ -66,20 +66,19 @@ func (s *testbed) measureMemory(ctx context.Context, work func() error, profiles
 	if profiles != "" {
 		args = []string{"--pprof-bind-address", profileAddress}
 	}
-	controller, err := s.StartController(ctx, nil, args...)
-	if err != nil {
+	if s.controller, err = s.StartController(ctx, nil, args...); err != nil {
 		return "", err
 	}
-	defer controller.Kill()
+	defer s.controller.Kill()
 	start := time.Now()
 	if err := work(); err != nil {
 		return "", err
 	}
-	peak, err := peakMemory(controller.PID())
+	peak, err := peakMemory(s.controller.PID())
 	if err != nil {
 		return "", err
 	}
-	used, err := cpuTime(controller.PID())
+	used, err := cpuTime(s.controller.PID())
 	row = fmt.Sprintf("%s\t%.1f s\t%.1f s", peak, time.Since(start).Seconds(), used.Seconds())
 	if err == nil && profiles != "" {
 		err = download(ctx, http.DefaultClient, "http://"+profileAddress+"/debug/pprof/heap?gc=1", filepath.Join(profiles, profileName))

@@ -45,6 +45,9 @@ type MachineCounts struct{ Made, Terminated, Undrained int }
 // Hosts connects a model of a machine provider to the sandbox. A new machine registers a Node, and a
 // terminated one becomes unreachable.
 type Hosts struct {
+	// IgnorePods leaves Undrained at zero. Counting it scans every pod, which would distort a benchmark of a large fleet.
+	IgnorePods bool
+
 	rig     *Rig
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -175,8 +178,10 @@ func (h *Hosts) powerOff(m machinemodel.Machine, name string) (undrained bool, e
 		return false, client.IgnoreNotFound(err)
 	}
 	var pods corev1.PodList
-	if err := h.rig.Client.List(h.ctx, &pods, client.MatchingFields{"spec.nodeName": name}); err != nil {
-		return false, err
+	if !h.IgnorePods {
+		if err := h.rig.Client.List(h.ctx, &pods, client.MatchingFields{"spec.nodeName": name}); err != nil {
+			return false, err
+		}
 	}
 	unreachable := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnreachable })
 	undrained = slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
