@@ -25,7 +25,10 @@ var helm3 = programs.Conda("helm-3", "NODEOPS_HELM3_BIN", "kubernetes-helm=3", "
 func withoutNodeops(t *testing.T) *rig.Scope {
 	t.Helper()
 	s := installed(t)
-	shared := []string{rig.Path("config/crd"), rig.Path("config/admission"), rig.Path("config/rbac"), rig.Path("config/deployment/priorityclass.yaml")}
+	shared := []string{
+		rig.Path("config/crd"), rig.Path("config/admission"), rig.Path("config/rbac"),
+		rig.Path("config/deployment/priorityclass.yaml"), rig.Path("config/deployment/flowschema.yaml"),
+	}
 	t.Cleanup(func() { s.Must(s.Apply(context.Background(), shared...)) })
 	kubectl(t, "delete", "--ignore-not-found", "--filename="+strings.Join(shared, ","))
 	sandbox.Eventually(t, func() error {
