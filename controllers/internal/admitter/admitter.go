@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,6 +58,8 @@ type Admitter struct {
 	// decided is closed by the first decision.
 	decided     chan struct{}
 	decidedOnce sync.Once
+	// releasing is held from the last look at the requests until their operations have left the queue.
+	releasing *semaphore.Weighted
 
 	mu           sync.Mutex
 	published    grants
@@ -71,7 +74,7 @@ func New(env base.Env, limits admission.Limits, listPods podLister, wakeOperatio
 		store:     grantStore{live: env.Live, namespace: env.Controller.Namespace},
 		estimator: drainEstimator{Env: env, listPods: listPods, estimates: map[types.UID]datedEstimate{}},
 		dequeued:  map[types.UID]bool{}, newerNodes: map[string]*corev1.Node{},
-		decided: make(chan struct{}), failedWrites: map[types.UID]refusedWrite{},
+		decided: make(chan struct{}), releasing: semaphore.NewWeighted(1), failedWrites: map[types.UID]refusedWrite{},
 	}
 }
 
@@ -110,6 +113,16 @@ func (a *Admitter) AwaitFirstDecision(ctx context.Context) error {
 	}
 }
 
+// AwaitReleases returns once no operation is being released from the queue. For a request that was deleted before
+// the call, none is released afterwards.
+func (a *Admitter) AwaitReleases(ctx context.Context) error {
+	if err := a.releasing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	a.releasing.Release(1)
+	return nil
+}
+
 // Wake asks for a pass.
 func (a *Admitter) Wake() { a.waker.Wake(admissionKey) }
 
@@ -135,6 +148,10 @@ func (a *Admitter) admit(ctx context.Context) (ctrl.Result, error) {
 	}
 	view.changesAt = fsm.Earliest(view.changesAt, gatesChangeAt)
 	decision := admission.Decide(view.Snapshot)
+	if err := a.releasing.Acquire(ctx, 1); err != nil {
+		return ctrl.Result{}, err
+	}
+	defer a.releasing.Release(1)
 	if stale, err := a.requestIsStale(ctx, view, decision.Start); stale || err != nil {
 		// The next pass starts when the cache receives the change.
 		return ctrl.Result{RequeueAfter: base.FallbackRequeue}, err

@@ -38,8 +38,10 @@ type reconciler struct {
 	base.Env
 	table *requestphases.Table
 	// queue returns what the admitter says a request's queued operations are waiting for.
-	queue  func(request string) admission.Queue
-	health *healthWatcher
+	queue func(request string) admission.Queue
+	// awaitReleases returns once the admitter is releasing no operation from the queue.
+	awaitReleases func(context.Context) error
+	health        *healthWatcher
 }
 
 func (r *reconciler) loop() reconcile.Reconciler {
@@ -94,6 +96,12 @@ func (r *reconciler) Bypass(ctx context.Context, t *tracker, request *v1alpha1.N
 
 // Step runs one handler on a copy of the request.
 func (r *reconciler) Step(ctx context.Context, saved *v1alpha1.NodeOperationRequest, controls base.Controls) (step, error) {
+	// A deleted request does not wait for its queued operations, so none of them may be about to start.
+	if saved.DeletionTimestamp != nil {
+		if err := r.awaitReleases(ctx); err != nil {
+			return step{}, err
+		}
+	}
 	children, err := cached.OperationsOf(ctx, r.Cache, saved.UID)
 	if err != nil {
 		return step{}, err
@@ -209,7 +217,9 @@ func SetUp(manager ctrl.Manager, env base.Env, deps requestphases.Deps, admit *a
 	if err != nil {
 		return err
 	}
-	loop := (&reconciler{Env: env, table: table, queue: admit.Queue, health: newHealthWatcher(env.Checks, admit, waker.Wake)}).loop()
+	loop := (&reconciler{
+		Env: env, table: table, queue: admit.Queue, awaitReleases: admit.AwaitReleases, health: newHealthWatcher(env.Checks, admit, waker.Wake),
+	}).loop()
 	wakeUnfinished := func(ctx context.Context, wake func(string)) {
 		var list v1alpha1.NodeOperationRequestList
 		if err := env.Cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {

@@ -43,6 +43,9 @@ func (r *run) restore(saved client.Object) {
 	}
 	r.recordUserAction("restore", restored)
 	r.world.Add(restored)
+	if paused(restored) {
+		r.resumeLater(restored)
+	}
 	r.originals[restored.GetUID()] = saved
 	_, isOperation := saved.(*v1alpha1.NodeOperation)
 	r.mustNotRun[restored.GetUID()] = r.mustNotRun[saved.GetUID()] || statusOf(saved).StartedAt != nil ||
@@ -58,6 +61,13 @@ func (r *run) currentByName(object client.Object) client.Object {
 		return request
 	}
 	return nil
+}
+
+func paused(object client.Object) bool {
+	if op, isOperation := object.(*v1alpha1.NodeOperation); isOperation {
+		return op.Spec.Paused
+	}
+	return object.(*v1alpha1.NodeOperationRequest).Spec.Paused
 }
 
 func statusOf(object client.Object) *v1alpha1.PhaseStatus {

@@ -49,7 +49,7 @@ func (r *run) runUntilIdle() {
 		if time.Since(r.changedAt) < idleTimeout || r.hasPendingEvents() {
 			continue
 		}
-		next := r.nextDeadline()
+		next := r.withIntervals(r.nextDeadline())
 		if next.IsZero() {
 			return
 		}
@@ -78,6 +78,19 @@ func (r *run) nextDeadline() (next time.Time) {
 		}
 		if next = earlier(next, op.Status.Deadline.Time); r.leader.Since(op.Status.Deadline.Time) > 2*idleTimeout && time.Since(r.changedAt) > 2*idleTimeout {
 			r.violate(hasDeadline, "%s is still in %s long after its deadline: %s", op.Name, op.Status.Phase, op.Status.Message)
+		}
+	}
+	return next
+}
+
+// withIntervals returns the earlier of next and the end of any request's interval that still runs. One can last
+// for hours, if the clock of the leader that recorded the last start was ahead.
+func (r *run) withIntervals(next time.Time) time.Time {
+	for _, request := range r.requests() {
+		if rollout := request.Status.Rollout; request.Status.Reason == v1alpha1.ReasonInterval && rollout != nil && rollout.LastStartedAt != nil {
+			if end := rollout.LastStartedAt.Add(time.Second + request.Spec.Interval.Value()); end.After(r.leader.Now()) {
+				next = earlier(next, end)
+			}
 		}
 	}
 	return next

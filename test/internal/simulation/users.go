@@ -24,6 +24,18 @@ func change[T client.Object](r *run, verb string, object T, edit func(T)) {
 	apimodel.Edit(r.server, "kubectl", object, edit)
 }
 
+// resumeLater has the user resume an operation or a request after a while.
+func (r *run) resumeLater(object client.Object) {
+	r.after(r.seconds(0, 30), func() {
+		switch object := object.(type) {
+		case *v1alpha1.NodeOperation:
+			change(r, "resume", object, func(op *v1alpha1.NodeOperation) { op.Spec.Paused = false })
+		case *v1alpha1.NodeOperationRequest:
+			change(r, "resume", object, func(request *v1alpha1.NodeOperationRequest) { request.Spec.Paused = false })
+		}
+	})
+}
+
 func (r *run) remove(object client.Object) {
 	r.recordUserAction("delete", object)
 	r.world.Remove(object)
@@ -75,7 +87,7 @@ func (r *run) userActsOnOperation(op *v1alpha1.NodeOperation) {
 	case op == nil:
 	case roll < 3:
 		change(r, "pause", op, func(op *v1alpha1.NodeOperation) { op.Spec.Paused = true })
-		r.after(r.seconds(0, 30), func() { change(r, "resume", op, func(op *v1alpha1.NodeOperation) { op.Spec.Paused = false }) })
+		r.resumeLater(op)
 	case roll < 6:
 		r.cancel(op.Name)
 	case roll < 8 || op.Request() != nil:
@@ -111,7 +123,7 @@ func (r *run) userActsOnRequest(request *v1alpha1.NodeOperationRequest) {
 	case request == nil:
 	case roll < 3:
 		change(r, "pause", request, func(q object) { q.Spec.Paused = true })
-		r.after(r.seconds(0, 30), func() { change(r, "resume", request, func(q object) { q.Spec.Paused = false }) })
+		r.resumeLater(request)
 	case roll < 6:
 		change(r, "retry", request, func(q object) { q.Spec.Retry++ })
 	case roll == 6:
