@@ -15,6 +15,7 @@ var regressionSeeds = map[uint64]string{
 	418:  "a rollback and MaintenancePlanned undid each other's writes without end",
 	480:  "a policy's request was created late, and ran beside its successor",
 	576:  "a cordon landed after the rollback, and stayed",
+	608:  "a deleted request ended while an operation was being released",
 	614:  "a steering taint landed after its request's end, and stayed",
 	854:  "a surge's patch landed after the rollback, and orphaned a pod",
 	922:  "a drain evicted a member that HandingOver had not seen",
