@@ -3,11 +3,13 @@ package request
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -52,12 +54,24 @@ func (h *Handlers) CreateOperations(ctx context.Context, r *Request) (fsm.Outcom
 
 func (h *Handlers) create(ctx context.Context, r *Request, targets []fleet.Target, retry int32) error {
 	return writeBatch(ctx, h.Parallelism, targets, func(ctx context.Context, target fleet.Target) error {
-		child := fleet.NewChild(r.Object, target, retry)
-		if err := h.Live.Create(ctx, child); client.IgnoreAlreadyExists(err) != nil {
-			return fmt.Errorf("create operation %s: %w", child.Name, err)
-		}
-		return nil
+		return h.createChild(ctx, r, fleet.NewChild(r.Object, target, retry))
 	})
+}
+
+// createChild creates an operation, unless an earlier pass has. If the name is taken by one that the
+// request does not own, that is an error: the request would otherwise wait for its own to reach the cache.
+func (h *Handlers) createChild(ctx context.Context, r *Request, child *v1alpha1.NodeOperation) error {
+	err := h.Live.Create(ctx, child)
+	if apierrors.IsAlreadyExists(err) {
+		var existing v1alpha1.NodeOperation
+		if err = h.Live.Get(ctx, client.ObjectKeyFromObject(child), &existing); err == nil && !metav1.IsControlledBy(&existing, r.Object) {
+			err = errors.New("one with that name exists but is not this request's, as after a restore from a backup; delete it")
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("create operation %s: %w", child.Name, err)
+	}
+	return nil
 }
 
 // targets returns the request's targets, and the nodes that it names but that do not exist. It uses uncached reads, or a

@@ -67,6 +67,17 @@ const (
 
 var errForbidden = apierrors.NewForbidden(corev1.Resource("nodes"), "a", errors.New("denied"))
 
+var errExists = apierrors.NewAlreadyExists(v1alpha1.GroupVersion.WithResource("nodeoperations").GroupResource(), "a")
+
+// namesake returns an operation with the name that the request gives to its operation on node a.
+func namesake(owned bool) *v1alpha1.NodeOperation {
+	op := fleet.NewChild(&v1alpha1.NodeOperationRequest{ObjectMeta: metav1.ObjectMeta{Name: "roll", UID: "roll"}}, fleet.Target{Node: "a", UID: "a"}, 0)
+	if !owned {
+		op.OwnerReferences = nil
+	}
+	return op
+}
+
 func decode[T any](t *testing.T, into *T, fields string) *T {
 	t.Helper()
 	if err := yaml.UnmarshalStrict([]byte("{"+fields+"}"), into); err != nil {

@@ -50,9 +50,16 @@ func TestFanningOut(t *testing.T) {
 	const onDatabase, steered = "database: {namespace: ns, name: db}", "nodes: [a], steerPods: true"
 	const missingTemplate = "nodes: [a], template: {type: Drain, hooks: [{name: h, at: BeforeDrain, job: {template: gone}}]}"
 	runCases(t, v1alpha1.PhaseFanningOut, map[string]stepCase{
-		"nothing exists yet":     {spec: "nodes: [a, b]", want: "FanningOut CreatingOperations: creating 2 operations", writes: "create a, create b"},
-		"one exists":             {spec: "nodes: [a, b]", children: children{"a": queued}, want: "FanningOut CreatingOperations", writes: "create b"},
-		"all exist":              {spec: "nodes: [a, b]", children: children{"a": queued, "b": queued}, want: "Running"},
+		"nothing exists yet": {spec: "nodes: [a, b]", want: "FanningOut CreatingOperations: creating 2 operations", writes: "create a, create b"},
+		"one exists":         {spec: "nodes: [a, b]", children: children{"a": queued}, want: "FanningOut CreatingOperations", writes: "create b"},
+		"all exist":          {spec: "nodes: [a, b]", children: children{"a": queued, "b": queued}, want: "Running"},
+		"the cache lacks its operation": {
+			spec: "nodes: [a]", objects: []client.Object{namesake(true)}, writeErr: errExists, want: "FanningOut CreatingOperations", writes: "create a",
+		},
+		"a restored operation has the name": {
+			spec: "nodes: [a]", objects: []client.Object{namesake(false)}, writeErr: errExists,
+			want: "FanningOut Retrying: create operation " + namesake(false).Name + ": one with that name exists", writes: "create a",
+		},
 		"a create fails":         {spec: "nodes: [a]", writeErr: errForbidden, want: "FanningOut Retrying: create operation", writes: "create a"},
 		"the cache has no nodes": {spec: "nodes: [a]", staleCache: true, want: "FanningOut CreatingOperations", writes: "create a"},
 		"a missing node":         {spec: "nodes: [a, x]", want: "Cancelling TargetNotFound: there is no node named x"},

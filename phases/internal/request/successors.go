@@ -2,10 +2,8 @@ package request
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/samber/lo"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/fsm"
@@ -16,10 +14,6 @@ import (
 func (h *Handlers) CreateSuccessors(ctx context.Context, r *Request) (fsm.Outcome, error) {
 	released := lo.Filter(r.Children, func(child *v1alpha1.NodeOperation, _ int) bool { return fleet.NeedsSuccessor(child) && !r.Frozen })
 	return done, writeBatch(ctx, h.Parallelism, released, func(ctx context.Context, child *v1alpha1.NodeOperation) error {
-		successor := fleet.Successor(r.Object, child)
-		if err := h.Live.Create(ctx, successor); client.IgnoreAlreadyExists(err) != nil {
-			return fmt.Errorf("create operation %s: %w", successor.Name, err)
-		}
-		return nil
+		return h.createChild(ctx, r, fleet.Successor(r.Object, child))
 	})
 }

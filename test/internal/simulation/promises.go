@@ -38,6 +38,8 @@ type groundTruth struct {
 	policyRequests map[string]int
 	// faultFreeSince is when the last fault has stopped having effects. It is zero in the fault period.
 	faultFreeSince time.Time
+	// windowChangedAt is when a request last reported that its window had opened or closed.
+	windowChangedAt time.Time
 	// clockSetBack sums the clocks' jumps into the past. A real process times its waits with a monotonic clock. A
 	// simulated one has none, so its waits are longer by this much.
 	clockSetBack time.Duration
@@ -114,7 +116,7 @@ func (r *run) faultFree() bool {
 // observe checks each change as it is stored.
 func (r *run) observe(c apimodel.Change) {
 	r.describe(c)
-	if r.lastWritten = apimodel.KindOf(c.Object()); !followsWindow(c) {
+	if r.lastWritten = apimodel.KindOf(c.Object()); !r.followsWindow(c) {
 		r.changedAt = time.Now()
 		r.checkNoWriteLoop(c)
 	}
@@ -144,11 +146,20 @@ func (r *run) observe(c apimodel.Change) {
 	}
 }
 
-// followsWindow reports whether only a waiting request's explanation has changed. That repeats for as long as
-// its windows open and close.
-func followsWindow(c apimodel.Change) bool {
+// followsWindow reports whether only a waiting request's explanation has changed, or the gate's count of waiting
+// operations just after it. That repeats for as long as the request's windows open and close.
+func (r *run) followsWindow(c apimodel.Change) bool {
+	if was, is := oldAndNew[*v1alpha1.NodeOperationGate](c); was != nil && is != nil {
+		return was.Status.Waiting != is.Status.Waiting && time.Since(r.windowChangedAt) <= time.Second
+	}
 	was, is := oldAndNew[*v1alpha1.NodeOperationRequest](c)
-	return was != nil && is != nil && len(is.Spec.Windows) > 0 && was.Generation == is.Generation && was.Status.Phase == is.Status.Phase
+	if was == nil || is == nil {
+		return false
+	}
+	if (was.Status.Reason == v1alpha1.ReasonOutsideWindow) != (is.Status.Reason == v1alpha1.ReasonOutsideWindow) {
+		r.windowChangedAt = time.Now()
+	}
+	return len(is.Spec.Windows) > 0 && was.Generation == is.Generation && was.Status.Phase == is.Status.Phase
 }
 
 func oldAndNew[T any](c apimodel.Change) (was, is T) {

@@ -26,7 +26,9 @@ func (r *run) checkWaitsNeedAPerson() {
 		}
 	}
 	for _, request := range r.requests() {
-		if status := request.Status; !status.Phase.Finished() && !r.needsPerson(status.Reason) && request.Annotations[v1alpha1.PausedByPolicyAnnotation] == "" {
+		status := request.Status
+		explained := r.needsPerson(status.Reason) || r.namesRestoredChild(status.Message) || request.Annotations[v1alpha1.PausedByPolicyAnnotation] != ""
+		if !status.Phase.Finished() && !explained {
 			r.violate(resumesSafely, "request %s stays %s: %s: %s", request.Name, status.Phase, status.Reason, status.Message)
 		}
 	}
@@ -35,6 +37,13 @@ func (r *run) checkWaitsNeedAPerson() {
 // isRestoredChild reports whether the operation was restored without its request, and says so.
 func (r *run) isRestoredChild(op *v1alpha1.NodeOperation) bool {
 	return r.mustNotRun[op.UID] && op.Status.Reason == v1alpha1.ReasonRequestMissing
+}
+
+// namesRestoredChild reports whether a request's message is about a restored operation that has taken the name of one of its own.
+func (r *run) namesRestoredChild(message string) bool {
+	return slices.ContainsFunc(r.operations(), func(op *v1alpha1.NodeOperation) bool {
+		return r.mustNotRun[op.UID] && strings.Contains(message, "create operation "+op.Name+":")
+	})
 }
 
 func (r *run) needsPerson(reason v1alpha1.Reason) bool {
@@ -54,6 +63,8 @@ func (r *run) needsPerson(reason v1alpha1.Reason) bool {
 		return databaseUnhealthy || slices.ContainsFunc(all, held)
 	case v1alpha1.ReasonMaxUnavailable, v1alpha1.ReasonClusterMaxUnavailable, v1alpha1.ReasonControlPlaneDegraded:
 		return slices.ContainsFunc(all, down)
+	case v1alpha1.ReasonSwitchoverUnverified:
+		return dbc != nil && len(members.FailedHolds(dbc)) > 0
 	case v1alpha1.ReasonNoPrimary, v1alpha1.ReasonReplicationStopped:
 		return databaseUnhealthy
 	}

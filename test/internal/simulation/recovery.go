@@ -49,7 +49,7 @@ func (r *run) runUntilIdle() {
 		if time.Since(r.changedAt) < idleTimeout || r.hasPendingEvents() {
 			continue
 		}
-		next := r.withIntervals(r.nextDeadline())
+		next := r.withRequestWaits(r.nextDeadline())
 		if next.IsZero() {
 			return
 		}
@@ -83,14 +83,20 @@ func (r *run) nextDeadline() (next time.Time) {
 	return next
 }
 
-// withIntervals returns the earlier of next and the end of any request's interval that still runs. One can last
-// for hours, if the clock of the leader that recorded the last start was ahead.
-func (r *run) withIntervals(next time.Time) time.Time {
+// withRequestWaits returns the earlier of next and the end of any request's interval or soak that still runs.
+// One can last for hours, if the clock of the leader that recorded its start was ahead.
+func (r *run) withRequestWaits(next time.Time) time.Time {
 	for _, request := range r.requests() {
-		if rollout := request.Status.Rollout; request.Status.Reason == v1alpha1.ReasonInterval && rollout != nil && rollout.LastStartedAt != nil {
-			if end := rollout.LastStartedAt.Add(time.Second + request.Spec.Interval.Value()); end.After(r.leader.Now()) {
-				next = earlier(next, end)
-			}
+		var end time.Time
+		switch rollout := request.Status.Rollout; {
+		case rollout == nil:
+		case request.Status.Reason == v1alpha1.ReasonInterval && rollout.LastStartedAt != nil:
+			end = rollout.LastStartedAt.Add(time.Second + request.Spec.Interval.Value())
+		case request.Status.Reason == v1alpha1.ReasonSoaking && rollout.Soak != nil:
+			end = rollout.Soak.EndsAt.Time
+		}
+		if end.After(r.leader.Now()) {
+			next = earlier(next, end)
 		}
 	}
 	return next
