@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"regexp"
 	"slices"
 	"time"
 
@@ -49,7 +50,7 @@ func (r *run) runUntilIdle() {
 		if time.Since(r.changedAt) < idleTimeout || r.hasPendingEvents() {
 			continue
 		}
-		next := r.withRequestWaits(r.nextDeadline())
+		next := r.withAnnouncedEnds(r.nextDeadline())
 		if next.IsZero() {
 			return
 		}
@@ -83,21 +84,23 @@ func (r *run) nextDeadline() (next time.Time) {
 	return next
 }
 
-// withRequestWaits returns the earlier of next and the end of any request's interval or soak that still runs.
-// One can last for hours, if the clock of the leader that recorded its start was ahead.
-func (r *run) withRequestWaits(next time.Time) time.Time {
-	for _, request := range r.requests() {
-		var end time.Time
-		switch rollout := request.Status.Rollout; {
-		case rollout == nil:
-		case request.Status.Reason == v1alpha1.ReasonInterval && rollout.LastStartedAt != nil:
-			end = rollout.LastStartedAt.Add(time.Second + request.Spec.Interval.Value())
-		case request.Status.Reason == v1alpha1.ReasonSoaking && rollout.Soak != nil:
-			end = rollout.Soak.EndsAt.Time
-		}
-		if end.After(r.leader.Now()) {
+var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
+
+// withAnnouncedEnds returns the earlier of next and any time still to come at which status says that an interval, a soak
+// or a cure period ends. One can last for hours, if the clock of the leader that recorded its start was ahead.
+func (r *run) withAnnouncedEnds(next time.Time) time.Time {
+	add := func(reason v1alpha1.Reason, message string) {
+		end, err := time.Parse(time.RFC3339, timestamp.FindString(message))
+		timed := reason == v1alpha1.ReasonInterval || reason == v1alpha1.ReasonSoaking || reason == v1alpha1.ReasonAwaitingCure
+		if timed && err == nil && end.After(r.leader.Now()) {
 			next = earlier(next, end)
 		}
+	}
+	for _, request := range r.requests() {
+		add(request.Status.Reason, request.Status.Message)
+	}
+	if policy := r.policy(); policy != nil {
+		add(policy.Status.Reason, policy.Status.Message)
 	}
 	return next
 }
