@@ -25,6 +25,7 @@ var regressionSeeds = map[uint64]string{
 	2304: "the admitter took an operation's namesake for the old one, and never started it",
 	4023: "a new leader honoured a grant that a pause had forfeited",
 	5024: "a request tried without a pause to create an operation whose name a restored one had",
+	6151: "a new leader honoured a grant whose release had failed, and had landed after a halt",
 	6922: "the rollback of a surge left its own note on a pod",
 	9942: "a finished request tried only once to cancel an operation that was created late",
 }

@@ -73,7 +73,7 @@ func (a *Admitter) cacheShowsHoldOf(ctx context.Context, op *v1alpha1.NodeOperat
 	return held && hold.UID == op.UID
 }
 
-// saveRevocations writes the store after a grant was revoked for a pause or a refused write. Otherwise the next leader
+// saveRevocations writes the store after a grant was revoked for a pause or a failed write. Otherwise the next leader
 // would start the operation, whatever the limits say by then.
 func (a *Admitter) saveRevocations(ctx context.Context) error {
 	if !a.storeHasRevokedGrant {
@@ -105,7 +105,10 @@ func (a *Admitter) stillValid(ctx context.Context, grant *admission.Operation, c
 	if err := a.Live.Get(ctx, client.ObjectKey{Name: grant.Name}, op); client.IgnoreNotFound(err) != nil {
 		return false, fmt.Errorf("get operation %s: %w", grant.Name, err)
 	}
-	a.storeHasRevokedGrant = a.storeHasRevokedGrant || (op.UID == grant.UID && !op.Spec.Queued && op.Status.Phase.Queued() && (op.Spec.Paused || refused))
+	// A release that has failed may still be applied later.
+	_, releaseTried := a.dequeued[grant.UID]
+	revoked := (op.Spec.Queued && releaseTried) || (!op.Spec.Queued && (op.Spec.Paused || refused))
+	a.storeHasRevokedGrant = a.storeHasRevokedGrant || (op.UID == grant.UID && op.Status.Phase.Queued() && revoked)
 	// An operation that has not begun loses its grant and is decided again later, when its window may have closed.
 	return op.UID == grant.UID && (!op.Status.Phase.Queued() || (!op.Spec.Queued && !op.Spec.Paused && !refused)), nil
 }
