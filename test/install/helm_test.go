@@ -88,7 +88,7 @@ func TestOneHelmInstallRebootsALabelledNode(t *testing.T) {
 
 	drain := s.CreateOperation("{type: Drain, node: %s}", s.Node("c"))
 	s.Await(drain, v1alpha1.PhaseSucceeded, "")
-	// A finalizer goes just after its object has ended. One that was left would keep the next test from deleting the CRDs.
+	// The controller removes a finalizer just after its object ends. One left behind would block the deletion of the CRDs.
 	sandbox.Eventually(t, func() error {
 		if left := kubectl(t, "get", "nodeops", "--all-namespaces", "--output=jsonpath={.items[*].metadata.finalizers}"); strings.TrimSpace(left) != "" {
 			return fmt.Errorf("these finalizers are left: %s", left)

@@ -51,6 +51,7 @@ type Admitter struct {
 	// storeHasRevokedGrant is set while the store still lists a grant that has been revoked.
 	storeHasRevokedGrant bool
 	// dequeued are the granted operations whose spec.queued has been cleared, though the cache may not show it yet.
+	// An entry is false if that write failed.
 	dequeued map[types.UID]bool
 	// newerNodes are uncached copies of the targets of finished operations. Each is kept until the cache catches up with it.
 	newerNodes map[string]*corev1.Node
@@ -58,8 +59,8 @@ type Admitter struct {
 	// decided is closed by the first decision.
 	decided     chan struct{}
 	decidedOnce sync.Once
-	// releasing is held from the last look at the requests until their operations have left the queue.
-	releasing *semaphore.Weighted
+	// dequeuing is held while a pass checks that its requests are current, and then dequeues their operations.
+	dequeuing *semaphore.Weighted
 
 	mu           sync.Mutex
 	published    grants
@@ -74,7 +75,7 @@ func New(env base.Env, limits admission.Limits, listPods podLister, wakeOperatio
 		store:     grantStore{live: env.Live, namespace: env.Controller.Namespace},
 		estimator: drainEstimator{Env: env, listPods: listPods, estimates: map[types.UID]datedEstimate{}},
 		dequeued:  map[types.UID]bool{}, newerNodes: map[string]*corev1.Node{},
-		decided: make(chan struct{}), releasing: semaphore.NewWeighted(1), failedWrites: map[types.UID]refusedWrite{},
+		decided: make(chan struct{}), dequeuing: semaphore.NewWeighted(1), failedWrites: map[types.UID]refusedWrite{},
 	}
 }
 
@@ -113,13 +114,13 @@ func (a *Admitter) AwaitFirstDecision(ctx context.Context) error {
 	}
 }
 
-// AwaitReleases returns once no operation is being released from the queue. For a request that was deleted before
-// the call, none is released afterwards.
-func (a *Admitter) AwaitReleases(ctx context.Context) error {
-	if err := a.releasing.Acquire(ctx, 1); err != nil {
+// AwaitDequeue waits for any pass that is dequeuing operations. Later passes dequeue nothing
+// for a request that was deleted before the call.
+func (a *Admitter) AwaitDequeue(ctx context.Context) error {
+	if err := a.dequeuing.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	a.releasing.Release(1)
+	a.dequeuing.Release(1)
 	return nil
 }
 
@@ -148,10 +149,10 @@ func (a *Admitter) admit(ctx context.Context) (ctrl.Result, error) {
 	}
 	view.changesAt = fsm.Earliest(view.changesAt, gatesChangeAt)
 	decision := admission.Decide(view.Snapshot)
-	if err := a.releasing.Acquire(ctx, 1); err != nil {
+	if err := a.dequeuing.Acquire(ctx, 1); err != nil {
 		return ctrl.Result{}, err
 	}
-	defer a.releasing.Release(1)
+	defer a.dequeuing.Release(1)
 	if stale, err := a.requestIsStale(ctx, view, decision.Start); stale || err != nil {
 		// The next pass starts when the cache receives the change.
 		return ctrl.Result{RequeueAfter: base.FallbackRequeue}, err

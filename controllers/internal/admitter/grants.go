@@ -105,12 +105,23 @@ func (a *Admitter) stillValid(ctx context.Context, grant *admission.Operation, c
 	if err := a.Live.Get(ctx, client.ObjectKey{Name: grant.Name}, op); client.IgnoreNotFound(err) != nil {
 		return false, fmt.Errorf("get operation %s: %w", grant.Name, err)
 	}
-	// A release that has failed may still be applied later.
-	_, releaseTried := a.dequeued[grant.UID]
-	revoked := (op.Spec.Queued && releaseTried) || (!op.Spec.Queued && (op.Spec.Paused || refused))
-	a.storeHasRevokedGrant = a.storeHasRevokedGrant || (op.UID == grant.UID && op.Status.Phase.Queued() && revoked)
-	// An operation that has not begun loses its grant and is decided again later, when its window may have closed.
-	return op.UID == grant.UID && (!op.Status.Phase.Queued() || (!op.Spec.Queued && !op.Spec.Paused && !refused)), nil
+	// An operation that has not begun can lose its grant. It is decided again later, when its window may have closed.
+	switch {
+	case op.UID != grant.UID:
+		return false, nil
+	case !op.Status.Phase.Queued():
+		return true, nil
+	case op.Spec.Queued:
+		// A write to dequeue it that has failed may still be applied later.
+		if _, tried := a.dequeued[grant.UID]; tried {
+			a.storeHasRevokedGrant = true
+		}
+		return false, nil
+	case op.Spec.Paused || refused:
+		a.storeHasRevokedGrant = true
+		return false, nil
+	}
+	return true, nil
 }
 
 func pausedBeforeStart(op *v1alpha1.NodeOperation) bool {

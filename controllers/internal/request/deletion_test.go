@@ -14,7 +14,7 @@ import (
 	requestphases "github.com/nodeops-dev/nodeops/phases/request"
 )
 
-func TestADeletedRequestCancelsAnOperationThatWasBeingReleased(t *testing.T) {
+func TestADeletedRequestCancelsAnOperationThatWasBeingDequeued(t *testing.T) {
 	request := &v1alpha1.NodeOperationRequest{ObjectMeta: metav1.ObjectMeta{Name: "roll", UID: "roll", Finalizers: []string{v1alpha1.Finalizer}}}
 	request.Status.Phase, request.Status.Total = v1alpha1.PhaseRunning, 1
 	child := fleet.NewChild(request, fleet.Target{Node: "a"}, 0)
@@ -24,7 +24,7 @@ func TestADeletedRequestCancelsAnOperationThatWasBeingReleased(t *testing.T) {
 	controllertest.Must(t, err)
 
 	r := newTestReconciler(env, table, healthyRequests{})
-	r.awaitReleases = func(ctx context.Context) error {
+	r.awaitDequeue = func(ctx context.Context) error {
 		return env.Live.Patch(ctx, child, client.RawPatch(client.Merge.Type(), []byte(`{"spec":{"queued":false}}`)))
 	}
 	_, err = r.loop().Reconcile(t.Context(), ctrl.Request{NamespacedName: client.ObjectKeyFromObject(request)})

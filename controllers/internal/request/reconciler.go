@@ -39,9 +39,9 @@ type reconciler struct {
 	table *requestphases.Table
 	// queue returns what the admitter says a request's queued operations are waiting for.
 	queue func(request string) admission.Queue
-	// awaitReleases returns once the admitter is releasing no operation from the queue.
-	awaitReleases func(context.Context) error
-	health        *healthWatcher
+	// awaitDequeue waits until the admitter has finished dequeuing operations.
+	awaitDequeue func(context.Context) error
+	health       *healthWatcher
 }
 
 func (r *reconciler) loop() reconcile.Reconciler {
@@ -96,9 +96,9 @@ func (r *reconciler) Bypass(ctx context.Context, t *tracker, request *v1alpha1.N
 
 // Step runs one handler on a copy of the request.
 func (r *reconciler) Step(ctx context.Context, saved *v1alpha1.NodeOperationRequest, controls base.Controls) (step, error) {
-	// A deleted request does not wait for its queued operations, so none of them may be about to start.
+	// A deleted request ends without waiting for its queued operations. One that was being dequeued would outlive it.
 	if saved.DeletionTimestamp != nil {
-		if err := r.awaitReleases(ctx); err != nil {
+		if err := r.awaitDequeue(ctx); err != nil {
 			return step{}, err
 		}
 	}
@@ -218,7 +218,7 @@ func SetUp(manager ctrl.Manager, env base.Env, deps requestphases.Deps, admit *a
 		return err
 	}
 	loop := (&reconciler{
-		Env: env, table: table, queue: admit.Queue, awaitReleases: admit.AwaitReleases, health: newHealthWatcher(env.Checks, admit, waker.Wake),
+		Env: env, table: table, queue: admit.Queue, awaitDequeue: admit.AwaitDequeue, health: newHealthWatcher(env.Checks, admit, waker.Wake),
 	}).loop()
 	wakeUnfinished := func(ctx context.Context, wake func(string)) {
 		var list v1alpha1.NodeOperationRequestList

@@ -58,14 +58,14 @@ func (h *Handlers) create(ctx context.Context, r *Request, targets []fleet.Targe
 	})
 }
 
-// createChild creates an operation, unless an earlier pass has. If the name is taken by one that the
-// request does not own, that is an error: the request would otherwise wait for its own to reach the cache.
+// createChild creates an operation, unless an earlier pass has. It fails if an operation that the request
+// does not own has the same name. That one would never count as a child, so the request would wait in vain.
 func (h *Handlers) createChild(ctx context.Context, r *Request, child *v1alpha1.NodeOperation) error {
 	err := h.Live.Create(ctx, child)
 	if apierrors.IsAlreadyExists(err) {
 		var existing v1alpha1.NodeOperation
 		if err = h.Live.Get(ctx, client.ObjectKeyFromObject(child), &existing); err == nil && !metav1.IsControlledBy(&existing, r.Object) {
-			err = errors.New("one with that name exists but is not this request's, as after a restore from a backup; delete it")
+			err = errors.New("one with that name exists, but this request does not own it; it may have been restored from a backup, so delete it")
 		}
 	}
 	if err != nil {

@@ -39,7 +39,7 @@ func (r *run) isRestoredChild(op *v1alpha1.NodeOperation) bool {
 	return r.mustNotRun[op.UID] && op.Status.Reason == v1alpha1.ReasonRequestMissing
 }
 
-// namesRestoredChild reports whether a request's message is about a restored operation that has taken the name of one of its own.
+// namesRestoredChild reports whether a request's message says that a restored operation has a child's name.
 func (r *run) namesRestoredChild(message string) bool {
 	return slices.ContainsFunc(r.operations(), func(op *v1alpha1.NodeOperation) bool {
 		return r.mustNotRun[op.UID] && strings.Contains(message, "create operation "+op.Name+":")

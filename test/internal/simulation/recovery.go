@@ -86,8 +86,8 @@ func (r *run) nextDeadline() (next time.Time) {
 
 var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
 
-// withAnnouncedEnds returns the earlier of next and any time still to come at which status says that an interval, a soak
-// or a cure period ends. One can last for hours, if the clock of the leader that recorded its start was ahead.
+// withAnnouncedEnds moves next earlier, if a status message says that an interval, a soak or a cure period ends sooner.
+// Such a wait can last for hours, if the leader that began it had a fast clock.
 func (r *run) withAnnouncedEnds(next time.Time) time.Time {
 	add := func(reason v1alpha1.Reason, message string) {
 		end, err := time.Parse(time.RFC3339, timestamp.FindString(message))
