@@ -45,6 +45,7 @@ func TestPrepareAheadStaysWithinTheStageTheWindowAndItsNumber(t *testing.T) {
 	request := s.request(cycleWithApproval, "maxUnavailable: 1", "prepareAhead: 2", "stages: [{nodes: 2, approval: true}]")
 	s.awaitPrepared(request, 2, "a2")
 	s.Await(request, api.PhaseRunning, api.ReasonConcurrency, "1 running, 1 prepared ahead, 3 queued")
+	s.Await(s.operation("a1"), api.PhasePreDrainHooks, "")
 
 	// A window that closes holds the prepared node, and nothing more is prepared.
 	s.edit(request, `"stages":null,"windows":[`+closedWindow+`]`)

@@ -162,6 +162,8 @@ func TestWindowsCanChange(t *testing.T) {
 
 	s.edit(request, `"windows":[{"schedule":"@daily","duration":"25h","timeZone":"Europe/Berlin"}]`)
 	s.awaitLimitedTo(request, api.ReasonConcurrency, "a1")
+	// Until its cordon, an operation goes back to the queue if the window closes.
+	s.Await(s.operation("a1"), api.PhasePreDrainHooks, "")
 	s.edit(request, `"windows":[{"schedule":"every night","duration":"1h"}]`)
 	s.approve("a1")
 	s.Await(request, api.PhaseRunning, api.ReasonInvalidSpec, "windows[0].schedule", "1 succeeded")
@@ -175,7 +177,7 @@ func TestAWindowClosesByTheClock(t *testing.T) {
 	s := parallel(t)
 	s.pool("a1", "a2")
 	request := s.request(decommissionWithApproval)
-	s.awaitRunning("a1")
+	s.Await(s.operation("a1"), api.PhasePreDrainHooks, "")
 	opened := time.Now().UTC().Truncate(time.Minute)
 	s.edit(request, fmt.Sprintf(`"windows":[{"schedule":"%d %d * * *","duration":"%ds"}]`, opened.Minute(), opened.Hour(), int(time.Since(opened).Seconds())+3))
 	s.awaitLimitedTo(request, api.ReasonOutsideWindow, "a1")
