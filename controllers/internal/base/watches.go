@@ -3,7 +3,7 @@ package base
 import (
 	"context"
 	"maps"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -94,31 +94,46 @@ func Enqueue[T client.Object](names func(context.Context, T) []string) handler.E
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// Waker is a watch source through which any code can queue a controller's objects by name.
-// Calls before the controller starts are dropped, since it reconciles everything when it starts.
-type Waker struct{ queue atomic.Pointer[queue] }
+// Waker is a watch source through which any code can queue a controller's objects by name. It keeps the
+// calls that come before it has started, since a controller's sources start in any order.
+type Waker struct {
+	mu    sync.Mutex
+	queue queue
+	// early has the shortest delay that was asked for each object before the start.
+	early map[client.ObjectKey]time.Duration
+}
 
 // Start implements source.Source.
 func (w *Waker) Start(_ context.Context, q queue) error {
-	w.queue.Store(&q)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for key, delay := range w.early {
+		q.AddAfter(reconcile.Request{NamespacedName: key}, delay)
+	}
+	w.queue, w.early = q, nil
 	return nil
 }
 
 func (w *Waker) String() string { return "wake-ups" }
 
 // Wake queues a cluster-scoped object now.
-func (w *Waker) Wake(name string) {
-	if q := w.queue.Load(); q != nil {
-		(*q).Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: name}})
-	}
-}
+func (w *Waker) Wake(name string) { w.WakeAfter(client.ObjectKey{Name: name}, 0) }
 
 // WakeSoon queues a cluster-scoped object in half a second, so that a burst of calls causes one pass.
 func (w *Waker) WakeSoon(name string) { w.WakeAfter(client.ObjectKey{Name: name}, time.Second/2) }
 
 // WakeAfter queues an object after the delay, unless it is already due sooner.
 func (w *Waker) WakeAfter(key client.ObjectKey, delay time.Duration) {
-	if q := w.queue.Load(); q != nil {
-		(*q).AddAfter(reconcile.Request{NamespacedName: key}, delay)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.queue != nil {
+		w.queue.AddAfter(reconcile.Request{NamespacedName: key}, delay)
+		return
+	}
+	if w.early == nil {
+		w.early = map[client.ObjectKey]time.Duration{}
+	}
+	if asked, found := w.early[key]; !found || delay < asked {
+		w.early[key] = delay
 	}
 }
