@@ -19,12 +19,13 @@ func SwitchoverTable() *member.SwitchoverTable {
 	table, err := fsm.NewTable("Switchover", row{
 		Phase: v1alpha1.Fencing, Run: member.Fence, Patient: true,
 		On: edges{fsm.Done: v1alpha1.Promoting, fsm.Failed: member.SwitchoverAbandoned},
-		Doc: "Checks that nothing would defeat the switchover, stops the primary's writes, and waits until the candidate has all of them. " +
-			"Any error abandons the switchover. Under MOCO, it asks MOCO to switch over instead.",
+		Doc: "Checks that nothing would defeat the switchover. Any error abandons it. " +
+			"With the built-in drivers, the primary still takes writes. Under MOCO, it asks MOCO to switch over.",
 	}, row{
 		Phase: v1alpha1.Promoting, Run: member.Promote, Patient: true,
-		On: edges{fsm.Done: v1alpha1.Repointing, fsm.Failed: member.SwitchoverAbandoned},
-		Doc: "Lets the candidate take writes, and moves the role label. It fails only if the candidate is known to have taken no writes. " +
+		On: edges{fsm.Done: v1alpha1.Repointing, fsm.Failed: member.SwitchoverAbandoned, member.StartOver: v1alpha1.Fencing},
+		Doc: "Stops the primary's writes, waits until the candidate has all of them, lets it take writes, and moves the role label. " +
+			"It fails only if the candidate is known to have taken no writes. By SQL, it starts over if it was interrupted before the promotion. " +
 			"Under MOCO, it waits for the new primary, and fails if the old one still takes writes after 3 minutes.",
 	}, row{
 		Phase: v1alpha1.Repointing, Run: member.Repoint, Patient: true,

@@ -169,8 +169,8 @@ type Switchover struct {
 	From ObjectName `json:"from"`
 	// to is the new primary. If the database's operator chooses the new primary, this can change during Promoting.
 	To ObjectName `json:"to"`
-	// step is Fencing (writes are stopped on the old primary), Promoting, Repointing (the replicas follow the new
-	// primary) or Verifying. Once Promoting has begun, the switchover cannot be cancelled.
+	// step is Fencing (the last checks), Promoting (the writes move to the new primary), Repointing (the replicas follow
+	// the new primary) or Verifying. Once Promoting has begun, the switchover cannot be cancelled.
 	Step SwitchoverStep `json:"step"`
 	// stepStartedAt is when the step began.
 	// +optional

@@ -110,6 +110,15 @@ type SwitchoverVerifier interface {
 	VerifySwitchover(ctx context.Context, from, to Member) error
 }
 
+// SwitchoverResumer is a Switcher that can tell from its servers how far a switchover has come. Its Promote
+// is called directly after its Fence, so that the pause in writes includes no call to the API server.
+type SwitchoverResumer interface {
+	// MayBePromoted reads the servers now, and changes nothing. It is called when it is not known whether Fence has run.
+	// After true, the next call is Promote. False means that "from" can stay the primary without
+	// the loss of a write, and the switchover starts again. It returns an error while neither is safe.
+	MayBePromoted(ctx context.Context, from, to Member) (bool, error)
+}
+
 // Member is one server.
 type Member struct {
 	// Name is the pod's.

@@ -59,8 +59,9 @@ func TestRealMySQL(t *testing.T) {
 			t.FailNow()
 		}
 	}
-	// The controller is shared, so the other tests begin only after this part.
+	// The controller is shared, so the other tests begin only after these two parts.
 	part("controller killed at each step of the switchover", m.killAtEachStep)
+	part("primary that stops answering while no controller runs", m.loseThePrimaryBeforeTheFence)
 	t.Parallel()
 	part("wrong password", m.wrongPassword)
 	part("switchover that cannot fence", m.blockedFence)
@@ -137,13 +138,35 @@ func (t *statementTrap) tap(statement string) (pass bool, answered func()) {
 	return true, nil
 }
 
-// switchoverMoments is two for each statement: 2 rehearsed, 4 to fence, 3 to promote, and 6 to repoint.
-const switchoverMoments = 2 * 15
+const (
+	// switchoverMoments is two for each statement: 4 before the fence, 7 from the fence to the promotion, and 4 to repoint.
+	switchoverMoments = 2 * 15
+	beforeTheFence    = 2 * 4
+)
+
+// drainUntilKilled drains a member, and kills the controller at a moment of the switchover.
+func (m *realMySQL) drainUntilKilled(member string, at int) (op *v1alpha1.NodeOperation, moment string) {
+	killed, victim := make(chan string, 1), controller
+	m.statementTrap.set(at, func(moment string) {
+		victim.Kill()
+		killed <- moment
+	})
+	op = m.operateOnMember(member, v1alpha1.Drain)
+	select {
+	case moment = <-killed:
+	case <-time.After(sandbox.WaitTimeout):
+		m.T.Fatalf("moment %d never came: %v", at, m.Is(op, "", "")())
+	}
+	m.statementTrap.set(0, nil)
+	_, err := m.Status(op)
+	m.Must(err)
+	m.T.Logf("killed %s, with %s saved", moment, op.Status.Switchover.Step)
+	return op, moment
+}
 
 func (m *realMySQL) killAtEachStep() {
-	// The sample: after the fence, after the promotion is saved, after each of
-	// its last two statements, and amid the repointing.
-	moments := []int{5, 12, 15, 17, 23}
+	// The sample: before the fence, after it, after the detach, after the promotion, and amid the repointing.
+	moments := []int{beforeTheFence, 9, 19, 21, 23}
 	if tier.Full() {
 		moments = nil
 		for moment := range switchoverMoments {
@@ -151,22 +174,8 @@ func (m *realMySQL) killAtEachStep() {
 		}
 	}
 	for _, at := range moments {
-		killed, old, victim := make(chan string, 1), m.primary(), controller
-		m.statementTrap.set(at, func(moment string) {
-			victim.Kill()
-			killed <- moment
-		})
-		op := m.operateOnMember(old, v1alpha1.Drain)
-		var moment string
-		select {
-		case moment = <-killed:
-		case <-time.After(sandbox.WaitTimeout):
-			m.T.Fatalf("moment %d never came: %v", at, m.Is(op, "", "")())
-		}
-		m.statementTrap.set(0, nil)
-		_, err := m.Status(op)
-		m.Must(err)
-		m.T.Logf("killed %s, with %s saved", moment, op.Status.Switchover.Step)
+		old := m.primary()
+		op, moment := m.drainUntilKilled(old, at)
 
 		// Every other time, a cancel comes too. It must wait for the switchover.
 		end := v1alpha1.PhaseSucceeded
@@ -182,6 +191,23 @@ func (m *realMySQL) killAtEachStep() {
 			m.T.Fatalf("killed %s, the primary stayed on %s", moment, old)
 		}
 	}
+}
+
+// loseThePrimaryBeforeTheFence shows that a saved Promoting is not taken for a fence. The primary comes back writable.
+func (m *realMySQL) loseThePrimaryBeforeTheFence() {
+	old, ctx := m.primary(), m.T.Context()
+	op, moment := m.drainUntilKilled(old, beforeTheFence)
+	m.want("the moment", moment, "before SET PERSIST super_read_only")
+	candidate := m.mysql.Server(string(op.Status.Switchover.To))
+	thaw := m.mysql.Server(old).Freeze()
+	defer thaw()
+	m.Must(startController(ctx))
+	m.awaitText(func() any { status, _ := m.Status(op); return status.Message }, "no server takes writes", old)
+	m.want("whether the candidate takes writes", candidate.TakesWrites(ctx), "false")
+	thaw()
+	m.succeeds(op)
+	m.want("whether the candidate takes writes", candidate.TakesWrites(ctx), "true")
+	m.succeeds(m.operateOnMember(old, v1alpha1.Join))
 }
 
 func (m *realMySQL) wrongPassword() {

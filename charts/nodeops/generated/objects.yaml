@@ -7138,8 +7138,8 @@ spec:
                     type: string
                   step:
                     description: |-
-                      step is Fencing (writes are stopped on the old primary), Promoting, Repointing (the replicas follow the new
-                      primary) or Verifying. Once Promoting has begun, the switchover cannot be cancelled.
+                      step is Fencing (the last checks), Promoting (the writes move to the new primary), Repointing (the replicas follow
+                      the new primary) or Verifying. Once Promoting has begun, the switchover cannot be cancelled.
                     enum:
                     - Fencing
                     - Promoting

@@ -100,13 +100,14 @@ type cluster struct {
 
 	// abandoning is set by Unfence. The Repoint that follows it has no promotion to finish.
 	abandoning bool
-	// earlyDetach is set by a Fence that succeeds, and cleared by the next call.
-	earlyDetach *earlyDetach
+	// prepared is the candidate of a Fence that has succeeded. The next step of a switchover clears it.
+	prepared string
 }
 
 var (
 	_ database.Switcher           = (*cluster)(nil)
 	_ database.SwitchoverChecker  = (*cluster)(nil)
+	_ database.SwitchoverResumer  = (*cluster)(nil)
 	_ database.SwitchoverVerifier = (*cluster)(nil)
 )
 
@@ -115,7 +116,6 @@ func (*cluster) Register(context.Context, database.Member) error { return nil }
 func (*cluster) Forget(context.Context, database.Member) error   { return nil }
 
 func (c *cluster) Close() {
-	c.awaitEarlyDetach()
 	for _, s := range c.servers {
 		_ = s.db.Close()
 	}

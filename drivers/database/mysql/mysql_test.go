@@ -2,6 +2,7 @@ package mysql_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -89,6 +90,7 @@ type switcher interface {
 	database.Database
 	database.Switcher
 	database.SwitchoverChecker
+	database.SwitchoverResumer
 	database.SwitchoverVerifier
 }
 
@@ -179,11 +181,20 @@ func TestOnRealServers(t *testing.T) {
 	}
 }
 
+func (f *fixture) wantMayBePromoted(t *testing.T, from, to int, want bool) {
+	t.Helper()
+	if got, err := f.open(t).MayBePromoted(t.Context(), f.members[from], f.members[to]); got != want || err != nil {
+		t.Fatalf("MayBePromoted returns %t and %v, want %t", got, err, want)
+	}
+}
+
 func (f *fixture) handOver(t *testing.T, from, to int) {
 	t.Helper()
 	db, ctx := f.open(t), t.Context()
+	f.wantMayBePromoted(t, from, to, false)
 	drivertest.Until(t, "done", func() error { return db.Fence(ctx, f.members[from], f.members[to]) })
 	for range 2 {
+		f.wantMayBePromoted(t, from, to, true)
 		drivertest.Until(t, "done", func() error { return db.Promote(ctx, f.members[from], f.members[to]) })
 		drivertest.Until(t, "done", func() error { return db.Repoint(ctx, f.members[to]) })
 	}
@@ -240,8 +251,8 @@ func (f *fixture) blockedFence(t *testing.T) {
 	drivertest.Want(t, f.open(t).Fence(t.Context(), f.members[0], f.members[1]), "FenceBlocked", "orders-0")
 }
 
-// lastWriteMissed holds the fence up with a table lock, and slips in a write that the candidate cannot apply.
-func (f *fixture) lastWriteMissed(t *testing.T) {
+// fenceAround holds the fence of member 0 up with a table lock, and calls meanwhile with the session that has the lock.
+func (f *fixture) fenceAround(t *testing.T, candidate int, meanwhile func(writer *sql.Conn)) error {
 	// The fence must outwait this test's own statements, on a busy machine too.
 	db, ctx := f.openWith(t, mysql.Driver{}, mysqld.User, mysqld.Password), t.Context()
 	writer, err := f.servers[0].DB.Conn(ctx)
@@ -249,26 +260,41 @@ func (f *fixture) lastWriteMissed(t *testing.T) {
 	_, err = writer.ExecContext(ctx, "LOCK TABLES shop.orders WRITE")
 	must(t, err)
 	fenced := make(chan error, 1)
-	go func() { fenced <- db.Fence(ctx, f.members[0], f.members[1]) }()
+	go func() { fenced <- db.Fence(ctx, f.members[0], f.members[candidate]) }()
 	drivertest.Until(t, "done", func() error {
 		return f.servers[0].DB.QueryRowContext(ctx, "SELECT id FROM information_schema.processlist WHERE info LIKE 'SET PERSIST%'").Scan(new(int))
 	})
-	defer f.lockOrders(t, 1, "READ")()
-	_, inserted := writer.ExecContext(ctx, "INSERT INTO shop.orders VALUES (-2)")
-	_, unlocked := writer.ExecContext(ctx, "UNLOCK TABLES")
-	must(t, errors.Join(inserted, unlocked, writer.Close()))
+	meanwhile(writer)
+	_, err = writer.ExecContext(ctx, "UNLOCK TABLES")
+	must(t, errors.Join(err, writer.Close()))
+	return <-fenced
+}
 
-	drivertest.Want(t, <-fenced, "ReplicationLag", "did not catch up")
+// lastWriteMissed slips in a write that the candidate cannot apply.
+func (f *fixture) lastWriteMissed(t *testing.T) {
+	ctx := t.Context()
+	var unlock func()
+	err := f.fenceAround(t, 1, func(writer *sql.Conn) {
+		unlock = f.lockOrders(t, 1, "READ")
+		_, err := writer.ExecContext(ctx, "INSERT INTO shop.orders VALUES (-2)")
+		must(t, err)
+	})
+	defer unlock()
+	drivertest.Want(t, err, "ReplicationLag", "did not catch up")
 	if f.servers[0].TakesWrites(ctx) {
 		t.Error("the primary was not fenced")
 	}
-	must(t, db.Unfence(ctx, f.members[0]))
+	f.wantMayBePromoted(t, 0, 1, false)
+	must(t, f.open(t).Unfence(ctx, f.members[0]))
 }
 
 func (f *fixture) restartedPrimary(t *testing.T) {
 	ctx := t.Context()
 	drivertest.Until(t, "done", func() error { return f.open(t).Fence(ctx, f.members[0], f.members[1]) })
 	f.servers[0].Kill()
+	f.wantMayBePromoted(t, 0, 1, true)
+	_, err := f.open(t).MayBePromoted(ctx, f.members[0], f.members[2])
+	drivertest.Want(t, err, "MemberUnreachable", "no server takes writes", "orders-0")
 	drivertest.Until(t, "done", func() error { return f.open(t).Promote(ctx, f.members[0], f.members[1]) })
 	drivertest.Want(t, f.open(t).Repoint(ctx, f.members[1]), "MemberUnreachable", "orders-0")
 
@@ -286,6 +312,9 @@ func (f *fixture) fenceAndCrash(t *testing.T) {
 	t.Helper()
 	db := f.open(t)
 	drivertest.Until(t, "done", func() error { return db.Fence(t.Context(), f.members[0], f.members[1]) })
+	if err := db.Promote(drivertest.LostLease(t), f.members[0], f.members[1]); !errors.Is(err, lease.ErrLapsed) {
+		t.Errorf("a deposed leader's promotion ended with %v", err)
+	}
 	db.Close()
 	if f.servers[0].TakesWrites(t.Context()) || f.servers[1].TakesWrites(t.Context()) {
 		t.Fatal("a server takes writes before the promotion")
@@ -337,10 +366,14 @@ func (f *fixture) hanging(t *testing.T) {
 
 func (f *fixture) errantAndLeave(t *testing.T) {
 	db, ctx := f.open(t), t.Context()
-	must(t, f.servers[2].Exec(ctx, "FLUSH PRIVILEGES"))
-	f.until(t, "ErrantTransactions", 2)
-	drivertest.Until(t, "ErrantTransactions", func() error { return db.Fence(ctx, f.members[0], f.members[2]) })
+	err := f.fenceAround(t, 2, func(*sql.Conn) { must(t, f.servers[2].Exec(ctx, "FLUSH PRIVILEGES")) })
+	drivertest.Want(t, err, "ErrantTransactions")
 	must(t, db.Unfence(ctx, f.members[0]))
+	f.until(t, "ErrantTransactions", 2)
+	drivertest.Want(t, db.Fence(ctx, f.members[0], f.members[2]), "ErrantTransactions")
+	if !f.servers[0].TakesWrites(ctx) {
+		t.Error("the writes were stopped for a candidate that was errant already")
+	}
 
 	for range 2 {
 		must(t, db.Leave(ctx, f.members[2], false))

@@ -105,7 +105,7 @@ func (f *fixture) semiSync(t *testing.T) {
 	f.handOver(t, 0, 1)
 	wantSemiSync(1)
 
-	// The way back has a gap between the fence and the promotion, in which the early detach was undone.
+	// The way back has a gap between the fence and the promotion, in which the candidate lost its setting.
 	db := f.open(t)
 	drivertest.Until(t, "done", func() error { return db.Fence(ctx, f.members[1], f.members[0]) })
 	db.Close()

@@ -10,11 +10,20 @@ import (
 	"github.com/nodeops-dev/nodeops/drivers/database/internal/replication"
 )
 
+// Fence also detaches the candidate, as its last act. The candidate stays read-only, so Repoint can undo that.
+// A detached candidate shows MayBePromoted that the fence was set, and that the candidate had caught up.
 func (c *cluster) Fence(ctx context.Context, from, to database.Member) error {
-	c.awaitEarlyDetach()
-	c.abandoning = false
+	c.prepared, c.abandoning = "", false
 	primary, candidate := c.servers[from.Name], c.servers[to.Name]
 	if err := checkPrivileges(ctx, candidate); err != nil {
+		return err
+	}
+	// catchUp finds errant transactions too, but only once the writes are stopped.
+	replica, source := candidate.status(ctx), primary.status(ctx)
+	if err := cmp.Or(replica.err, source.err); err != nil {
+		return err
+	}
+	if err := checkCandidate(ctx, replica, source); err != nil {
 		return err
 	}
 	semiSync, err := copySemiSyncTuning(ctx, primary, candidate)
@@ -36,7 +45,10 @@ func (c *cluster) Fence(ctx context.Context, from, to database.Member) error {
 	if err := catchUp(ctx, primary, candidate); err != nil {
 		return err
 	}
-	c.earlyDetach = beginEarlyDetach(ctx, candidate, semiSync)
+	if err := candidate.prepareForWrites(ctx, semiSync); err != nil {
+		return err
+	}
+	c.prepared = to.Name
 	return nil
 }
 
@@ -56,35 +68,12 @@ func checkPrivileges(ctx context.Context, candidate *server) error {
 	return nil
 }
 
-// earlyDetach detaches a caught-up candidate in the background, while the caller saves the
-// next step. The candidate stays read-only, so until then Repoint can undo all of it.
-type earlyDetach struct {
-	candidate string
-	detached  chan error
-}
-
-func beginEarlyDetach(ctx context.Context, candidate *server, semiSync variable) *earlyDetach {
-	h := &earlyDetach{candidate: candidate.Name, detached: make(chan error, 1)}
-	// Each statement has a deadline of its own.
-	go func() { h.detached <- candidate.prepareForWrites(context.WithoutCancel(ctx), semiSync) }()
-	return h
-}
-
 // prepareForWrites detaches a candidate, and turns the variable on that makes it semi-synchronous, if it is given one.
 func (s *server) prepareForWrites(ctx context.Context, semiSync variable) error {
 	if err := s.detach(ctx); err != nil {
 		return err
 	}
 	return s.persist(ctx, semiSync, "ON")
-}
-
-// awaitEarlyDetach waits for any such detach, and returns the candidate if that is now ready to take writes.
-func (c *cluster) awaitEarlyDetach() (ready string) {
-	h := c.earlyDetach
-	if c.earlyDetach = nil; h == nil || <-h.detached != nil {
-		return ""
-	}
-	return h.candidate
 }
 
 // awaitWrites returns what the primary has written so far, once the candidate has
@@ -115,9 +104,11 @@ func catchUp(ctx context.Context, primary, candidate *server) error {
 
 func (c *cluster) Promote(ctx context.Context, from, to database.Member) error {
 	primary, candidate := c.servers[from.Name], c.servers[to.Name]
+	prepared := c.prepared == to.Name
+	c.prepared = ""
 	var err error
-	if c.awaitEarlyDetach() != to.Name {
-		if err := c.checkNoFailover(ctx, from, to); err != nil {
+	if !prepared {
+		if err := checkNoFailover(from.Name, to.Name, describeAll(c.statuses(ctx, c.members))); err != nil {
 			return err
 		}
 		err = c.prepareAgain(ctx, primary, candidate)
@@ -125,70 +116,19 @@ func (c *cluster) Promote(ctx context.Context, from, to database.Member) error {
 	if err == nil {
 		err = candidate.unfence(ctx)
 	}
+	return writesStoppedUntilPromoted(to.Name, err)
+}
+
+// writesStoppedUntilPromoted makes a Problem say first that no server takes writes.
+func writesStoppedUntilPromoted(candidate string, err error) error {
 	if problem, ok := errors.AsType[*database.Problem](err); ok {
-		return database.Wait(problem.Reason, "no server takes writes until %s is promoted: %s", to.Name, problem.Message)
+		return database.Wait(problem.Reason, "no server takes writes until %s is promoted: %s", candidate, problem.Message)
 	}
 	return err
 }
 
-// checkNoFailover stops a resumed promotion if someone has promoted a third member meanwhile. That one has the newest writes.
-func (c *cluster) checkNoFailover(ctx context.Context, from, to database.Member) error {
-	all := c.statuses(ctx, c.members)
-	for _, other := range all {
-		if other.primary() && other.Name != from.Name && !statusOf(all, to.Name).primary() {
-			return database.Wait(v1alpha1.ReasonMemberNotReady, "%s is not promoted, because %s has become the primary meanwhile", to.Name, other.Name)
-		}
-	}
-	return nil
-}
-
-// prepareAgain repeats the work of Fence, for a promotion that does not directly follow it.
-func (c *cluster) prepareAgain(ctx context.Context, primary, candidate *server) error {
-	if err := c.fenceAgain(ctx, primary, candidate); err != nil {
-		return err
-	}
-	semiSync, err := copySemiSyncTuning(ctx, primary, candidate)
-	if database.Is(err, v1alpha1.ReasonMemberUnreachable) {
-		semiSync, err = inferSemiSync(ctx, candidate)
-	}
-	if err != nil {
-		return err
-	}
-	return candidate.prepareForWrites(ctx, semiSync)
-}
-
-// fenceAgain resumes a switchover after a gap, in which the old primary may have
-// been restarted or unfenced. If it is down, we rely on its persisted fence.
-func (c *cluster) fenceAgain(ctx context.Context, primary, candidate *server) error {
-	st := candidate.status(ctx)
-	if st.err != nil {
-		return st.err
-	}
-	if err := primary.fence(ctx); database.Is(err, v1alpha1.ReasonMemberUnreachable) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	written, err := value[string](ctx, primary, primary.timeout, "SELECT @@global.gtid_executed")
-	if err != nil {
-		return err
-	}
-	missing, err := candidate.missingGTIDs(ctx, written)
-	if err != nil || missing == "" || st.primary() {
-		return err
-	}
-	// With writes of its own too, the two have diverged, and only a person can choose.
-	if extra, err := primary.missingGTIDs(ctx, st.executed); err != nil || extra != "" {
-		return cmp.Or[error](err, replication.Errant(primary.Name))
-	}
-	if err := c.follow(ctx, st, primary.status(ctx)); err != nil {
-		return err
-	}
-	return catchUp(ctx, primary, candidate)
-}
-
 func (c *cluster) Unfence(ctx context.Context, m database.Member) error {
-	c.awaitEarlyDetach()
+	c.prepared = ""
 	all := c.statuses(ctx, c.members)
 	if err := replication.CheckUnfence(m.Name, describeAll(all)); err != nil {
 		return err

@@ -20,8 +20,10 @@ type servers struct {
 	calls []string
 	// open counts the databases that were opened and not closed.
 	open atomic.Int32
-	// duringFence, if set, runs inside Fence.
-	duringFence func()
+	// onCall, if set, runs inside each of those calls.
+	onCall func(call string)
+	// resumes makes the database a database.SwitchoverResumer, and mayBePromoted is its answer.
+	resumes, mayBePromoted bool
 }
 
 type connection struct {
@@ -40,6 +42,9 @@ func (s *servers) Open(_ context.Context, _ *v1alpha1.DatabaseCluster, all []dat
 	if s.open.Add(1); s.primary == "" {
 		return withSnapshots{connection{s, all}}, nil
 	}
+	if s.resumes {
+		return withResumer{withPrimary{connection{s, all}}}, nil
+	}
 	if _, verifies := s.errs["Verify"]; verifies {
 		return withVerifier{withPrimary{connection{s, all}}}, nil
 	}
@@ -49,6 +54,9 @@ func (s *servers) Open(_ context.Context, _ *v1alpha1.DatabaseCluster, all []dat
 func (s *servers) call(verb, argument string) error {
 	call := verb + " " + argument
 	s.calls = slices.Compact(append(s.calls, call))
+	if s.onCall != nil {
+		s.onCall(call)
+	}
 	return s.errs[call]
 }
 
@@ -114,9 +122,6 @@ func (c withPrimary) Repoint(_ context.Context, m database.Member) error {
 }
 
 func (c withPrimary) Fence(_ context.Context, from, _ database.Member) error {
-	if c.duringFence != nil {
-		c.duringFence()
-	}
 	return c.call("Fence", from.Name)
 }
 
@@ -137,4 +142,11 @@ type withVerifier struct{ withPrimary }
 
 func (c withVerifier) VerifySwitchover(context.Context, database.Member, database.Member) error {
 	return c.errs["Verify"]
+}
+
+// withResumer is a database that is fenced and promoted in one step.
+type withResumer struct{ withPrimary }
+
+func (c withResumer) MayBePromoted(_ context.Context, _, to database.Member) (bool, error) {
+	return c.mayBePromoted, c.call("MayBePromoted", to.Name)
 }

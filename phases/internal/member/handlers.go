@@ -29,11 +29,11 @@ type Handlers struct {
 	operation.Pods
 	Admitter  operation.Admitter
 	Databases []database.Driver
-	// Clock limits how long a switchover keeps its connections. Nil means the real clock.
+	// Clock is given to the switchover's table. Nil means the real clock.
 	Clock clock.PassiveClock
 
-	// fenced maps an operation's UID to its *keptSwitchover, between the fence and the promotion.
-	fenced sync.Map
+	// aboutToPromote has the UID of each operation whose last step in this process was a Fencing that succeeded.
+	aboutToPromote sync.Map
 }
 
 // Subject is what steps work on: an operation, one reading of a database, and a member of that database.

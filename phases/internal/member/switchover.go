@@ -25,8 +25,8 @@ const (
 	SwitchoverUnverified v1alpha1.SwitchoverStep = "Unverified"
 )
 
-// fenceValidFor is how long after a fence the promotion may rely on it, without checking the servers again.
-const fenceValidFor = 2 * time.Second
+// StartOver takes a switchover from Promoting back to Fencing.
+const StartOver fsm.Event = "StartOver"
 
 // SwitchoverTable is a table whose phase is status.switchover.step.
 type SwitchoverTable = fsm.Table[v1alpha1.SwitchoverStep, *Switchover]
@@ -38,12 +38,8 @@ type Switchover struct {
 	from, to *members.Member
 	// waited is how long the current step has lasted.
 	waited time.Duration
-}
-
-// keptSwitchover has the open connections of a switchover that has fenced its primary.
-type keptSwitchover struct {
-	*Switchover
-	fencedAt time.Time
+	// firstTry is set in Promoting if this process has just finished Fencing. Nobody has tried to promote the candidate then.
+	firstTry bool
 }
 
 // handOverFrom is Done once the other members are healthy, and none of the leaving ones is the primary.
@@ -109,23 +105,22 @@ func switchoverKey(op *operation.Operation) client.ObjectKey {
 
 // stepSwitchover runs the row that status names, and notes the next one there.
 func (h *Handlers) stepSwitchover(ctx context.Context, op *operation.Operation, table *SwitchoverTable) error {
+	_, firstTry := h.aboutToPromote.LoadAndDelete(op.UID)
 	s, err := h.openSwitchover(ctx, op)
 	if err != nil {
 		return err
 	}
+	defer s.cluster.Close()
 	if s.to == nil {
-		s.cluster.Close()
 		return fsm.Refuse(v1alpha1.ReasonTargetGone, "%s was scaled away during the switchover", op.Switchover.To)
 	}
 	if op.Switchover.StepStartedAt.IsZero() {
 		op.Switchover.StepStartedAt = metav1.NewTime(op.Now).Rfc3339Copy()
 	}
-	s.waited = op.Now.Sub(op.Switchover.StepStartedAt.Time)
-	result := table.Step(ctx, h.clock(), fsm.State[v1alpha1.SwitchoverStep]{Phase: op.Switchover.Step}, fsm.Controls[v1alpha1.SwitchoverStep]{}, s)
+	s.waited, s.firstTry = op.Now.Sub(op.Switchover.StepStartedAt.Time), firstTry
+	result := table.Step(ctx, cmp.Or[clock.PassiveClock](h.Clock, clock.RealClock{}), fsm.State[v1alpha1.SwitchoverStep]{Phase: op.Switchover.Step}, fsm.Controls[v1alpha1.SwitchoverStep]{}, s)
 	if result.Event == fsm.Done && result.State.Phase == v1alpha1.Promoting {
-		h.keepConnections(op, s)
-	} else {
-		s.cluster.Close()
+		h.aboutToPromote.Store(op.UID, struct{}{})
 	}
 	switch result.State.Phase {
 	case SwitchoverAbandoned:
@@ -165,34 +160,8 @@ func recordHandOver(op *operation.Operation) {
 	op.HandOvers, op.Switchover = op.HandOvers[max(0, len(op.HandOvers)-v1alpha1.MaxHandOvers):], nil
 }
 
-func (h *Handlers) clock() clock.PassiveClock {
-	return cmp.Or[clock.PassiveClock](h.Clock, clock.RealClock{})
-}
-
-// keepConnections passes the open database on to the promotion. No server takes writes until then, and loading
-// the database again would take longer than all the rest. A timer closes it if that step does not come.
-func (h *Handlers) keepConnections(op *operation.Operation, s *Switchover) {
-	uid, kept := op.UID, &keptSwitchover{Switchover: s, fencedAt: h.clock().Now()}
-	h.fenced.Store(uid, kept)
-	timers, _ := h.Clock.(clock.WithDelayedExecution)
-	cmp.Or[clock.WithDelayedExecution](timers, clock.RealClock{}).AfterFunc(fenceValidFor, func() {
-		if h.fenced.CompareAndDelete(uid, kept) {
-			s.cluster.Close()
-		}
-	})
-}
-
-// openSwitchover returns the connections that the fence has kept, or else loads the database.
-// The result has no candidate if that was scaled away.
+// openSwitchover loads the database. The result has no candidate if that was scaled away.
 func (h *Handlers) openSwitchover(ctx context.Context, op *operation.Operation) (*Switchover, error) {
-	if value, found := h.fenced.LoadAndDelete(op.UID); found {
-		// Check the age here too: in a process that was frozen, the timer may not have fired yet.
-		kept := value.(*keptSwitchover)
-		if h.clock().Since(kept.fencedAt) < fenceValidFor {
-			return kept.Switchover, nil
-		}
-		kept.cluster.Close()
-	}
 	c, err := h.load(ctx, switchoverKey(op))
 	if err != nil {
 		return nil, err

@@ -17,20 +17,38 @@ import (
 // settleTimeout is how long a promoted member may stay read-only, or out of its Services, before the switchover fails.
 const settleTimeout = 2 * time.Minute
 
-// Fence checks the switchover, and stops the primary's writes. Every try pauses them, so any error is final.
+// Fence checks the switchover, and stops the primary's writes unless that is left to Promote. Any error is final.
 func Fence(ctx context.Context, s *Switchover) (fsm.Outcome, error) {
 	_, err := s.cluster.CheckSwitchover(ctx, s.from, s.to)
-	switch {
+	switch _, fencesLater := s.driver.(database.SwitchoverResumer); {
 	case err != nil:
 	case s.cluster.OperatorMovesPrimary():
 		return s.askOperator(ctx)
-	default:
+	case !fencesLater:
 		err = s.driver.Fence(ctx, s.from.Member, s.to.Member)
 	}
+	return operation.DoneUnless(s.abandonOn(err))
+}
+
+// abandonOn turns any error of a check or a fence into a refusal. A fence is not repeated, because every try pauses the writes.
+func (s *Switchover) abandonOn(err error) error {
 	if problem := database.AsProblem(err); problem != nil {
-		return refuse(problem.Reason, "the primary stays on %s: %s", s.from.Name, problem.Message)
+		return fsm.Refuse(problem.Reason, "the primary stays on %s: %s", s.from.Name, problem.Message)
 	}
-	return operation.Done()
+	return nil
+}
+
+// fenceOrResume is Done once the candidate may be promoted. Only the first try fences. A later one that finds no promotion
+// starts over, which repeats the checks. That also saves the status, so a former leader's late decision to abandon gets a conflict.
+func (s *Switchover) fenceOrResume(ctx context.Context, resumer database.SwitchoverResumer) (fsm.Outcome, error) {
+	if s.firstTry {
+		return operation.DoneUnless(s.abandonOn(s.driver.Fence(ctx, s.from.Member, s.to.Member)))
+	}
+	promoted, err := resumer.MayBePromoted(ctx, s.from.Member, s.to.Member)
+	if err == nil && !promoted {
+		return fsm.Fire(StartOver, fsm.Report{}), nil
+	}
+	return operation.DoneUnless(err)
 }
 
 // Promote makes the candidate the primary. It moves the role label only afterwards,
@@ -38,6 +56,11 @@ func Fence(ctx context.Context, s *Switchover) (fsm.Outcome, error) {
 func Promote(ctx context.Context, s *Switchover) (fsm.Outcome, error) {
 	if s.cluster.OperatorMovesPrimary() {
 		return s.awaitOperator(ctx)
+	}
+	if resumer, can := s.driver.(database.SwitchoverResumer); can {
+		if outcome, err := s.fenceOrResume(ctx, resumer); err != nil || !outcome.Fires(fsm.Done) {
+			return outcome, err
+		}
 	}
 	if err := s.driver.Promote(ctx, s.from.Member, s.to.Member); database.Is(err, v1alpha1.ReasonSwitchoverAborted) {
 		return refuse(v1alpha1.ReasonSwitchoverAborted, "%v", err)

@@ -1,18 +1,11 @@
 package member_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	"k8s.io/utils/clock"
-	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
 	"github.com/nodeops-dev/nodeops/drivers/database"
-	"github.com/nodeops-dev/nodeops/phases"
-	"github.com/nodeops-dev/nodeops/phases/internal/phasetest"
 )
 
 func at(step v1alpha1.SwitchoverStep) func(*fixture) {
@@ -82,53 +75,4 @@ func TestSwitchover(t *testing.T) {
 			},
 		},
 	})
-}
-
-func TestThePromotionReusesOnlyARecentFence(t *testing.T) {
-	for name, row := range map[string]struct {
-		fenceTakes, gap time.Duration
-		// frozen moves the time without firing timers, as in a process that was stopped.
-		frozen bool
-		// open is the number of open connections after the gap.
-		open   int32
-		reused bool
-	}{
-		"at once":                 {open: 1, reused: true},
-		"after a slow fence":      {fenceTakes: time.Minute, gap: time.Second, open: 1, reused: true},
-		"too late":                {gap: 2 * time.Second},
-		"in a process that froze": {gap: 2 * time.Second, frozen: true, open: 1},
-	} {
-		t.Run(name, func(t *testing.T) {
-			timers := clocktesting.NewFakeClock(time.Now())
-			now := &splitClock{WithDelayedExecution: timers}
-			f := newFixture(t, on("db-0", "Drain"), func(_ *phasetest.Cluster, deps *phases.Deps) { deps.Clock = now })
-			f.duringFence = func() { timers.Step(row.fenceTakes) }
-			at(v1alpha1.Promoting)(f)
-			if row.frozen {
-				now.ahead = row.gap
-			} else {
-				timers.Step(row.gap)
-			}
-			if open := f.open.Load(); open != row.open {
-				t.Errorf("%d connections are open, want %d", open, row.open)
-			}
-			// A promotion that fails makes no requests of its own, so any request came before it.
-			f.errs["Promote db-1"], f.requests = errWait, 0
-			f.Step(true)
-			timers.Step(time.Hour)
-			if reused := f.requests == 0; reused != row.reused || !slices.Contains(f.calls, "Promote db-1") || f.open.Load() != 0 {
-				t.Errorf("%d requests came before %q, and %d connections are open", f.requests, f.calls, f.open.Load())
-			}
-		})
-	}
-}
-
-// splitClock can be ahead of its own timers.
-type splitClock struct {
-	clock.WithDelayedExecution
-	ahead time.Duration
-}
-
-func (c *splitClock) Since(t time.Time) time.Duration {
-	return c.WithDelayedExecution.Since(t) + c.ahead
 }

@@ -36,10 +36,11 @@ type Source struct {
 	Lag, Delay int
 }
 
-func (s Server) primary() bool { return s.Err == nil && s.Source == nil && !s.ReadOnly }
+// Primary reports whether the server takes writes, and follows no source.
+func (s Server) Primary() bool { return s.Err == nil && s.Source == nil && !s.ReadOnly }
 
 func primaries(servers []Server) []string {
-	return lo.FilterMap(servers, func(s Server, _ int) (string, bool) { return s.Name, s.primary() })
+	return lo.FilterMap(servers, func(s Server, _ int) (string, bool) { return s.Name, s.Primary() })
 }
 
 // States returns each member's state.
@@ -52,7 +53,7 @@ func (r Rules) States(servers []Server) map[string]database.State {
 			states[s.Name] = database.State{Problem: database.AsProblem(s.Err)}
 			continue
 		}
-		state := database.State{Answers: true, ID: dial.Identifier(s.ID), Version: dial.Identifier(s.Version), Primary: s.primary()}
+		state := database.State{Answers: true, ID: dial.Identifier(s.ID), Version: dial.Identifier(s.Version), Primary: s.Primary()}
 		switch {
 		case state.Primary && len(writable) > 1:
 			state.Problem = severalPrimaries(writable)

@@ -11,7 +11,7 @@ import (
 // Verify implements database.SwitchoverVerifier for a fresh reading of every member.
 // It ignores a third member that does not answer.
 func Verify(from, to string, servers []Server) error {
-	old, promoted := named(servers, from), named(servers, to)
+	old, promoted := Named(servers, from), Named(servers, to)
 	var writable []string
 	for _, s := range servers {
 		if s.Err == nil && !s.ReadOnly {
@@ -48,7 +48,8 @@ func Lacks(primary, other Server) (bool, error) {
 	return !has.Contains(wanted, primary.ID), nil
 }
 
-func named(servers []Server, name string) Server {
+// Named returns the server of that name, or one with an error.
+func Named(servers []Server, name string) Server {
 	if i := slices.IndexFunc(servers, func(s Server) bool { return s.Name == name }); i >= 0 {
 		return servers[i]
 	}
