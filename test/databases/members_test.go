@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,8 +64,11 @@ func TestScyllaRollingUpgrade(t *testing.T) {
 	for _, member := range []string{"db-2", "db-1", "db-0"} {
 		want = append(want, member+" POST drain", member+" POST snapshots", member+" start")
 	}
-	want = append(want, "db-0 DELETE snapshots", "db-1 DELETE snapshots", "db-2 DELETE snapshots")
-	f.want("the calls", slices.Compact(db.Ring.Calls()[3:]), fmt.Sprint(want))
+	calls := slices.Compact(db.Ring.Calls()[3:])
+	upgrade := min(len(want), len(calls))
+	f.want("the calls", calls[:upgrade], fmt.Sprint(want))
+	// The deletions are repeated if the DatabaseCluster's status is written before they are recorded on it.
+	f.want("the calls after the upgrade", lo.Uniq(calls[upgrade:]), "[db-0 DELETE snapshots db-1 DELETE snapshots db-2 DELETE snapshots]")
 	f.want("the snapshots", fmt.Sprint(db.Ring.Snapshots("db-2"), db.Ring.Snapshots("db-1")), "[backup] []")
 	f.want("the strategy", f.set().Spec.UpdateStrategy.String(), strategy.String())
 	f.want("the request's rack", request.Status.Groups[0].Name, "db")
