@@ -52,7 +52,7 @@ func (h *handlers) switchover() *fsm.Subtask[*Operation] {
 		Name: table.Name(), Run: h.member.ContinueSwitchover(table),
 		Active: func(op *Operation) bool { return op.Switchover != nil },
 		Undo: operation.NewUndo("EndSwitchover",
-			"Abandons a switchover whose promotion was not saved, and finishes any other. If it cannot finish, it puts a hold on the old primary. It comes before every other step.",
+			"Abandons a switchover that is known to have promoted no member, and finishes any other. If it cannot finish, it puts a hold on the old primary. It comes before every other step.",
 			h.member.EndSwitchover(table)),
 	}
 }

@@ -3,6 +3,7 @@ package member
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -133,8 +134,8 @@ func (h *Handlers) stepSwitchover(ctx context.Context, op *operation.Operation, 
 			return err
 		}
 		op.Switchover = nil
-		return fsm.Refuse(v1alpha1.ReasonSwitchoverUnverified, "the old primary %s may have the only copy of some writes, so keep its volume: the switchover to %s failed its check: %s",
-			from, s.to.Name, result.State.Cause.Message)
+		failure := fmt.Errorf("the switchover to %s failed its check: %s", s.to.Name, result.State.Cause.Message)
+		return &fsm.Refusal{Reason: string(v1alpha1.ReasonSwitchoverUnverified), Message: fmt.Sprintf("the old primary %s %s: %v", from, onlyCopy, failure), Cause: failure}
 	case SwitchoverFinished:
 		recordHandOver(op)
 	case op.Switchover.Step:

@@ -123,15 +123,17 @@ func TestEverySwitchoverIsVerified(t *testing.T) {
 // After the point of no return, the rollback's first pass gives the member an ordinary hold while the switchover is still open.
 func TestAnUnverifiedHoldReplacesTheOperationsOwn(t *testing.T) {
 	drain, failover := on("db-1", "Drain"), all(committed, primaryIs("db-1"))
-	heldAsUnverified := func(f *fixture) bool { return members.UnverifiedHold(f.dbc(), "db-1") != nil }
+	heldAsUnverified := func(f *fixture) bool {
+		return members.UnverifiedHold(f.dbc(), "db-1") != nil && strings.Contains(f.State.Report.Message, "Pod shop/db-1 may have the only copy of some writes")
+	}
 	runScenarios(t, map[string]scenario{
 		"the rollback gives up": {
 			spec: drain, before: all(failover, answer("Promote db-0", errRefuse), timedOut),
-			end: "Failed MemberError", calls: "Fence db-1, Promote db-0", leftovers: "DatabaseCluster", holds: "db-1", after: heldAsUnverified,
+			end: "Failed MemberError", calls: "Fence db-1, Promote db-0", leftovers: "Pod, DatabaseCluster", holds: "db-1", after: heldAsUnverified,
 		},
 		"the rollback finds that writes were lost": {
 			spec: drain, before: all(answer("Verify", errWait), failover, timedOut, reach(v1alpha1.PhaseRollingBack), after(0), answer("Verify", errLostWrites)),
-			end: "Failed TimedOut", calls: "Fence db-1, Promote db-0, Repoint db-0", holds: "db-1", after: heldAsUnverified,
+			end: "Failed TimedOut", calls: "Fence db-1, Promote db-0, Repoint db-0", leftovers: "Pod", holds: "db-1", after: heldAsUnverified,
 		},
 	})
 }

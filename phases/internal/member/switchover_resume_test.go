@@ -40,7 +40,7 @@ func TestASwitchoverThatFencesInPromoting(t *testing.T) {
 			spec: drain, before: all(promotingSavedByAnother, answer("CheckSwitchover", errRefuse)), end: "Failed MemberError", calls: read + abandoned,
 		},
 		"nothing is done while the servers cannot tell": {
-			spec: drain, before: all(promotingSavedByAnother, unknown, timedOut, timedOut), end: "Failed TimedOut", calls: "MayBePromoted db-1", leftovers: "DatabaseCluster", holds: "db-0",
+			spec: drain, before: all(promotingSavedByAnother, unknown, timedOut, timedOut), end: "Failed TimedOut", calls: "MayBePromoted db-1", leftovers: "Pod, DatabaseCluster", holds: "db-0",
 		},
 		"the rollback abandons a switchover that has promoted nobody": {
 			spec: drain, end: "Failed TimedOut", calls: read + abandoned,

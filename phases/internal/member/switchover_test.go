@@ -38,7 +38,7 @@ func TestSwitchover(t *testing.T) {
 			end: "Failed SwitchoverAborted", calls: "Fence db-0, Promote db-1, " + abandoned,
 		},
 		"any other refused promotion never unfences": {
-			spec: drain, before: all(answer("Promote db-1", errRefuse), timedOut), end: "Failed MemberError", calls: "Fence db-0, Promote db-1", leftovers: "DatabaseCluster", holds: "db-0",
+			spec: drain, before: all(answer("Promote db-1", errRefuse), timedOut), end: "Failed MemberError", calls: "Fence db-0, Promote db-1", leftovers: "Pod, DatabaseCluster", holds: "db-0",
 		},
 		"the rollback finishes a promotion that timed out": {
 			spec: drain, before: all(answer("Promote db-1", errWait), timedOut, reach(v1alpha1.PhaseRollingBack), answer("Promote db-1", nil)),
@@ -59,7 +59,7 @@ func TestSwitchover(t *testing.T) {
 		},
 		"a candidate that may have been promoted is scaled away": {
 			spec: drain, before: all(answer("Promote db-1", errWait), at(v1alpha1.Promoting), func(f *fixture) { f.Step(true) }, scaledTo(1), timedOut),
-			end: "Failed TargetGone", calls: "Fence db-0, Promote db-1", leftovers: "DatabaseCluster", holds: "db-0",
+			end: "Failed TargetGone", calls: "Fence db-0, Promote db-1", leftovers: "Pod, DatabaseCluster", holds: "db-0",
 		},
 		"the database is deleted": {spec: drain, before: all(at(v1alpha1.Fencing), withoutDatabase), end: "Failed TargetGone", leftovers: "DatabaseCluster"},
 		// The API server would refuse a longer list, and with it the end of the switchover.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/nodeops-dev/nodeops/api/v1alpha1"
@@ -13,13 +15,17 @@ import (
 	"github.com/nodeops-dev/nodeops/phases/internal/operation"
 )
 
+// onlyCopy begins each warning about the old primary of a switchover that has not passed its check.
+const onlyCopy = "may have the only copy of some writes, so keep its volume"
+
 var errReplicaNotRepointed = errors.New("a replica may not be replicating from it; if so, run a Join on that replica")
 
-// EndSwitchover returns the undo step that abandons a switchover whose promotion was never saved, and finishes any other.
+// EndSwitchover returns the undo step that abandons a switchover that is known to have promoted no member, and finishes any other.
 func (h *Handlers) EndSwitchover(table *SwitchoverTable) operation.UndoStep {
 	return func(ctx context.Context, op *operation.Operation) operation.Remainder {
 		if op.Switchover == nil {
-			return operation.Remainder{}
+			// The rollback writes its list anew, so repeat what an earlier pass has noted there.
+			return operation.Remainder{Kept: lo.Filter(op.Leftovers, func(l v1alpha1.Leftover, _ int) bool { return strings.HasPrefix(l.Message, onlyCopy) })}
 		}
 		before := *op.Switchover
 		var err error
@@ -27,6 +33,11 @@ func (h *Handlers) EndSwitchover(table *SwitchoverTable) operation.UndoStep {
 			err = h.abandonSwitchover(ctx, op)
 		} else {
 			err = h.stepSwitchover(ctx, op, table)
+		}
+		oldPrimary := string(before.Namespace) + "/" + string(before.From)
+		if refusal, ok := errors.AsType[*fsm.Refusal](err); ok && refusal.Reason == string(v1alpha1.ReasonSwitchoverUnverified) {
+			// The operation keeps the cause that began the rollback, so only a leftover can tell of this.
+			op.Leftovers = operation.Leftover("Pod", oldPrimary, "%s: %v", onlyCopy, refusal.Cause)
 		}
 		if op.Switchover == nil || *op.Switchover != before || apierrors.IsConflict(err) {
 			return operation.Remainder{NeedsCheckpoint: true}
@@ -40,9 +51,11 @@ func (h *Handlers) EndSwitchover(table *SwitchoverTable) operation.UndoStep {
 		}
 		if before.Step != v1alpha1.Fencing && fsm.Overdue(ctx) {
 			// The rollback gives up now, and the candidate may have been promoted without a check.
+			detail := fmt.Sprintf("the switchover to %s was never checked", before.To)
 			if err := h.holdOldPrimary(ctx, op); err != nil {
-				left = append(left, operation.Leftover("Pod", string(before.Namespace)+"/"+string(before.From), "may have the only copy of some writes, but could not be given its hold: %v", err)...)
+				detail += fmt.Sprintf(", and the pod could not be given its hold: %v", err)
 			}
+			left = append(operation.Leftover("Pod", oldPrimary, "%s: %s", onlyCopy, detail), left...)
 		}
 		return operation.Remainder{Pending: left}
 	}
