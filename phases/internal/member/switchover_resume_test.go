@@ -53,6 +53,9 @@ func TestThePauseInWritesHasNoCallToTheAPIServer(t *testing.T) {
 	f := newFixture(t, on("db-0", "Drain"))
 	resumer(f)
 	at(v1alpha1.Promoting)(f)
+	if len(f.calls) > 0 {
+		t.Fatalf("%q came before Promoting was saved", f.calls)
+	}
 	var requests []int
 	f.onCall = func(string) { requests = append(requests, f.requests) }
 	// A promotion that fails ends the step, and the status is saved only between steps.
