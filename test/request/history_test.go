@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/nodeops-dev/nodeops/api/v1alpha1"
+	"github.com/nodeops-dev/nodeops/internal/rollout/fleet"
 	"github.com/nodeops-dev/nodeops/internal/testenv/sandbox"
 	"github.com/nodeops-dev/nodeops/internal/testenv/tier"
 	"github.com/nodeops-dev/nodeops/test/internal/rig"
@@ -29,8 +30,14 @@ func TestDeletingAFailedOperationDoesNotEraseTheFailure(t *testing.T) {
 	request := s.request(decommissionWithApproval)
 	successor := s.Request("{nodes: [%s], after: [%s], template: {type: Join}}", s.Node("other"), request.Name)
 	s.awaitRunning("a1")
-	s.deleteAndWait(s.fail("a1"))
+	first := s.fail("a1")
+	s.deleteAndWait(first)
 	s.Await(request, api.PhaseHalted, api.ReasonMaxFailures)
+
+	// A create that the API server applies late brings the operation back.
+	late := fleet.NewChild(request, fleet.TargetOf(first), 0)
+	s.Must(s.Create(t.Context(), late))
+	s.Must(s.AwaitGone(t.Context(), late))
 	sandbox.Consistently(t, rig.QuietPeriod, func() error { return errors.Join(s.Is(request, api.PhaseHalted, "")(), s.runs()()) })
 
 	// The target is retried without its failed operation. Deleting the running retry leaves it failed.

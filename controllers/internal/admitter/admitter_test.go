@@ -123,3 +123,18 @@ func TestNothingStartsBesideARetryThatMayBeAboutToFail(t *testing.T) {
 		}
 	}
 }
+
+func TestASecondCopyOfAFailedOperationDoesNotStart(t *testing.T) {
+	request := &v1alpha1.NodeOperationRequest{ObjectMeta: metav1.ObjectMeta{Name: "roll", UID: "roll"}}
+	child := fleet.NewChild(request, fleet.Target{Node: "a"}, 0)
+	child.UID = "second"
+	for failed, starts := range map[string]int{"another": 1, child.Name: 0} {
+		request.Status.Failures = []v1alpha1.FailedOperation{{Name: failed, UID: "first"}}
+		v := &view{requests: map[string]*v1alpha1.NodeOperationRequest{"roll": request}}
+		v.Nodes, v.Requests = map[string]admission.Node{"a": {Ready: true}}, map[string]*admission.Request{"roll": {Concurrency: 1}}
+		addWaiting(v, []*v1alpha1.NodeOperation{child}, map[types.UID]bool{"roll": true})
+		if decision := admission.Decide(v.Snapshot); len(decision.Start) != starts {
+			t.Errorf("after the failure of %s: %+v", failed, decision)
+		}
+	}
+}

@@ -224,7 +224,7 @@ func addWaiting(v *view, pending []*v1alpha1.NodeOperation, requests map[types.U
 				limits := v.Requests[request.Name]
 				limits.Blocker = cmp.Or(limits.Blocker, admission.Waitf(v1alpha1.ReasonCreatingOperations, "waiting for the retry of node %s, which is gone, to end", waiting.Node))
 			}
-			if gone || !requests[request.UID] {
+			if gone || !requests[request.UID] || fleet.Duplicate(v.requests[request.Name], op) {
 				continue
 			}
 		}

@@ -62,6 +62,19 @@ func (r *reconciler) editChildren(ctx context.Context, request *v1alpha1.NodeOpe
 	return false, err
 }
 
+// deleteDuplicates deletes each child that is a [fleet.Duplicate]. Nothing else would ever end it.
+func (r *reconciler) deleteDuplicates(ctx context.Context, request *v1alpha1.NodeOperationRequest, children []*v1alpha1.NodeOperation) error {
+	for _, child := range children {
+		if child.DeletionTimestamp != nil || !fleet.Duplicate(request, child) {
+			continue
+		}
+		if err := r.Live.Delete(ctx, child.DeepCopy(), client.Preconditions{UID: &child.UID}); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("delete the second copy of operation %s: %w", child.Name, err)
+		}
+	}
+	return nil
+}
+
 // withLostFailures returns the request with an entry in status.failures for each failed operation
 // that status.trouble names, and that has gone unrecorded. That happens to a failure from a release
 // that kept no record, if it is deleted before this controller has seen it.

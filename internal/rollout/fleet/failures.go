@@ -43,7 +43,8 @@ func lastAttempts(request *v1alpha1.NodeOperationRequest, children []*v1alpha1.N
 	if len(request.Status.Failures) == 0 && !slices.ContainsFunc(children, deletedRetry) {
 		return Latest(children)
 	}
-	all, retryOf := slices.Clone(children), make(map[string]int32, len(children))
+	all := slices.DeleteFunc(slices.Clone(children), func(child *v1alpha1.NodeOperation) bool { return Duplicate(request, child) })
+	retryOf := make(map[string]int32, len(all))
 	for i, child := range all {
 		retryOf[child.Name] = RetryOf(child)
 		if deletedRetry(child) {
@@ -56,6 +57,14 @@ func lastAttempts(request *v1alpha1.NodeOperationRequest, children []*v1alpha1.N
 		}
 	}
 	return Latest(all)
+}
+
+// Duplicate reports whether a queued child is a second copy of one that has failed and was deleted. The API server
+// can apply a create long after it was given up. The copy must not run or count, since it could turn the failure into a success.
+func Duplicate(request *v1alpha1.NodeOperationRequest, child *v1alpha1.NodeOperation) bool {
+	return child.Spec.Queued && slices.ContainsFunc(request.Status.Failures, func(failure v1alpha1.FailedOperation) bool {
+		return failure.Name == child.Name && failure.UID != "" && failure.UID != child.UID
+	})
 }
 
 // deletedRetry reports whether a retry was cut short by its deletion, which leaves its target failed.

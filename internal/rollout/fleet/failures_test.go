@@ -87,6 +87,26 @@ func TestAFailureAfterRemovalOutlivesItsOperation(t *testing.T) {
 	}
 }
 
+func TestASecondCopyOfAFailedOperationDoesNotCount(t *testing.T) {
+	for _, phase := range []api.Phase{api.PhasePending, api.PhaseCancelled} {
+		r, target := newRoll(), fleet.Target{Node: "a", UID: "a"}
+		first := r.attempt(target, 0, api.PhaseFailed)
+		r.reconcile(t)
+		if fleet.Duplicate(r.request, first) {
+			t.Error("the recorded operation is a duplicate of itself")
+		}
+		r.delete(first)
+		late := r.attempt(target, 0, phase)
+		late.UID = "late"
+		if r.reconcile(t); !fleet.Duplicate(r.request, late) || r.failures() != 1 {
+			t.Errorf("with a copy that is %s, %d targets count as failed, and the record is %+v", phase, r.failures(), r.request.Status.Failures)
+		}
+		if fleet.Duplicate(r.request, r.attempt(target, 1, api.PhasePending)) {
+			t.Error("a retry is a duplicate")
+		}
+	}
+}
+
 func TestDeletingAnAttemptNeverChangesWhetherItsTargetFailed(t *testing.T) {
 	const failed, succeeded, cancelled, queued = api.PhaseFailed, api.PhaseSucceeded, api.PhaseCancelled, api.PhasePending
 	for name, c := range map[string]struct {
