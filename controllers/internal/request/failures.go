@@ -69,7 +69,9 @@ func (r *reconciler) deleteDuplicates(ctx context.Context, request *v1alpha1.Nod
 			continue
 		}
 		if err := r.Live.Delete(ctx, child.DeepCopy(), client.Preconditions{UID: &child.UID}); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("delete the second copy of operation %s: %w", child.Name, err)
+			err = fmt.Errorf("delete the second copy of operation %s: %w", child.Name, err)
+			r.Events.Eventf(request, nil, corev1.EventTypeWarning, string(v1alpha1.ReasonRetrying), "DeleteOperation", "%s", base.Message(err.Error()))
+			return err
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ package request
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -160,10 +161,7 @@ func sameRollout(was, is *v1alpha1.NodeOperationRequestStatus) bool {
 // endPass updates the finished children to match the saved status. It then expires a finished request, or requeues.
 func (r *reconciler) endPass(ctx context.Context, t *tracker, request *v1alpha1.NodeOperationRequest, children []*v1alpha1.NodeOperation, result base.Result) (ctrl.Result, error) {
 	cacheIsBehind, err := r.editChildren(ctx, request, children)
-	if deleteErr := r.deleteDuplicates(ctx, request, children); deleteErr != nil {
-		r.Events.Eventf(request, nil, corev1.EventTypeWarning, string(v1alpha1.ReasonRetrying), "DeleteOperation", "%s", base.Message(deleteErr.Error()))
-		err = deleteErr
-	}
+	err = errors.Join(err, r.deleteDuplicates(ctx, request, children))
 	failed := result.Err != nil || err != nil
 	hasLeftovers := func(op *v1alpha1.NodeOperation) bool { return len(op.Status.Leftovers) > 0 }
 	if cacheIsBehind {
