@@ -23,7 +23,7 @@ func mayBePromoted(from, to string, servers []replication.Server) (bool, error) 
 	old, candidate := replication.Named(servers, from), replication.Named(servers, to)
 	detached := candidate.Source == nil
 	switch {
-	case candidate.Primary():
+	case candidate.Primary() && !old.Primary():
 		return true, nil
 	case candidate.Err != nil && old.Primary():
 		problem := database.AsProblem(candidate.Err)
