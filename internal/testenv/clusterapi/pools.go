@@ -71,6 +71,13 @@ func (c *Cluster) ChangeTemplate(pool string) {
 	template := fmt.Sprint("revision-", c.revisions)
 	c.mu.Unlock()
 	old := c.Members(pool)
+	// Under OnDelete, Cluster API shrinks an outdated set to its status.replicas, and so deletes the Machines that it has not counted yet.
+	sandbox.Eventually(c.t, func() error {
+		if counted := number(c.Get("machinedeployments", pool), "status", "replicas"); counted != int64(len(old)) {
+			return fmt.Errorf("pool %s counts %d of its %d Machines", pool, counted, len(old))
+		}
+		return nil
+	})
 	c.Create(machineTemplateYAML(template))
 	c.Patch("machinedeployments", pool, fmt.Sprintf(`{"spec": {"template": {"spec": {"infrastructureRef": {"name": %q}}}}}`, template))
 	for _, id := range old {
