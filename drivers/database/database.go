@@ -113,9 +113,9 @@ type SwitchoverVerifier interface {
 // SwitchoverResumer is a Switcher that can tell from its servers how far a switchover has come. Its Promote
 // is called directly after its Fence, so that the pause in writes includes no call to the API server.
 type SwitchoverResumer interface {
-	// MayBePromoted reads the servers now, and changes nothing. It is called when it is not known whether Fence has run.
-	// After true, the next call is Promote. False means that "from" can stay the primary without
-	// the loss of a write, and the switchover starts again. It returns an error while neither is safe.
+	// MayBePromoted reports whether an interrupted switchover may already have promoted "to". It changes nothing.
+	// If it returns true, Promote is called next. If it returns false, the switchover starts over and may be abandoned,
+	// so "from" must have every acknowledged write. It returns an error while neither answer is safe.
 	MayBePromoted(ctx context.Context, from, to Member) (bool, error)
 }
 

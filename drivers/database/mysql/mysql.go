@@ -100,8 +100,8 @@ type cluster struct {
 
 	// abandoning is set by Unfence. The Repoint that follows it has no promotion to finish.
 	abandoning bool
-	// prepared is the candidate of a Fence that has succeeded. The next step of a switchover clears it.
-	prepared string
+	// readyCandidate is set by a Fence that succeeds, so that Promote need not repeat its work. Promote, Unfence and Repoint clear it.
+	readyCandidate string
 }
 
 var (

@@ -11,7 +11,7 @@ import (
 
 // Repoint also does the parts of a promotion that can wait until the writes have resumed.
 func (c *cluster) Repoint(ctx context.Context, m database.Member) error {
-	c.prepared = ""
+	c.readyCandidate = ""
 	primary := c.servers[m.Name].status(ctx)
 	if primary.err != nil {
 		return primary.err

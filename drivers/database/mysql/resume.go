@@ -42,19 +42,24 @@ func mayBePromoted(from, to string, servers []replication.Server) (bool, error) 
 	case !detached && !old.ReadOnly:
 		return false, nil
 	}
-	// Either state can also follow a promotion: a restart can attach the
-	// candidate again, and a person can unfence the old primary. Only the candidate's writes tell.
+	// Two states are left: a replica of a fenced primary, and a detached candidate beside a writable one. Both can follow a promotion,
+	// if a restart has made the candidate a replica again or a person has lifted the fence. So look for writes that only the candidate has.
 	return replication.Lacks(old, candidate)
 }
 
-// checkHasEveryWrite compares the candidate with every member that answers. A candidate that has lost its volume is detached too.
+// checkHasEveryWrite returns an error if a member that answers has a transaction that the
+// candidate lacks. Being detached is not proof enough, because a candidate that has lost its volume has no source either.
 func checkHasEveryWrite(candidate replication.Server, servers []replication.Server) error {
 	for _, other := range servers {
 		if other.Err != nil {
 			continue
 		}
-		if lacks, err := replication.Lacks(candidate, other); err != nil || lacks {
-			return cmp.Or[error](err, database.Wait(v1alpha1.ReasonReplicationLag, "%s has transactions that %s lacks, and the old primary does not answer", other.Name, candidate.Name))
+		lacks, err := replication.Lacks(candidate, other)
+		if err != nil {
+			return err
+		}
+		if lacks {
+			return database.Wait(v1alpha1.ReasonReplicationLag, "%s has transactions that %s lacks, and the old primary does not answer", other.Name, candidate.Name)
 		}
 	}
 	return nil

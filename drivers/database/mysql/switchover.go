@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -11,19 +10,11 @@ import (
 )
 
 // Fence also detaches the candidate, as its last act. The candidate stays read-only, so Repoint can undo that.
-// A detached candidate shows MayBePromoted that the fence was set, and that the candidate had caught up.
+// Keep the detach last: MayBePromoted takes it as proof that the primary was fenced and the candidate had caught up.
 func (c *cluster) Fence(ctx context.Context, from, to database.Member) error {
-	c.prepared, c.abandoning = "", false
+	c.readyCandidate, c.abandoning = "", false
 	primary, candidate := c.servers[from.Name], c.servers[to.Name]
-	if err := checkPrivileges(ctx, candidate); err != nil {
-		return err
-	}
-	// catchUp finds errant transactions too, but only once the writes are stopped.
-	replica, source := candidate.status(ctx), primary.status(ctx)
-	if err := cmp.Or(replica.err, source.err); err != nil {
-		return err
-	}
-	if err := checkCandidate(ctx, replica, source); err != nil {
+	if err := checkBeforeFence(ctx, primary, candidate); err != nil {
 		return err
 	}
 	semiSync, err := copySemiSyncTuning(ctx, primary, candidate)
@@ -48,17 +39,29 @@ func (c *cluster) Fence(ctx context.Context, from, to database.Member) error {
 	if err := candidate.prepareForWrites(ctx, semiSync); err != nil {
 		return err
 	}
-	c.prepared = to.Name
+	c.readyCandidate = to.Name
 	return nil
+}
+
+// checkBeforeFence checks the privileges and the candidate. catchUp finds errant transactions too, but only once the writes are stopped.
+func checkBeforeFence(ctx context.Context, primary, candidate *server) error {
+	ofCandidate := candidate.status(ctx)
+	if err := checkPrivileges(ctx, ofCandidate); err != nil {
+		return err
+	}
+	ofPrimary := primary.status(ctx)
+	if ofPrimary.err != nil {
+		return ofPrimary.err
+	}
+	return checkCandidate(ctx, ofCandidate, ofPrimary)
 }
 
 // checkPrivileges runs harmless statements that need the same privileges as a promotion.
 // A privilege that was found missing only after the fence would leave no primary.
-func checkPrivileges(ctx context.Context, candidate *server) error {
-	source, err := candidate.readSource(ctx)
-	if err != nil || source == nil {
+func checkPrivileges(ctx context.Context, candidate status) error {
+	if candidate.err != nil || candidate.source == nil {
 		// With no source, an earlier try has detached it.
-		return err
+		return candidate.err
 	}
 	for _, statement := range []string{"START REPLICA", "FLUSH LOCAL RELAY LOGS", "SET GLOBAL read_only = ON"} {
 		if err := candidate.exec(ctx, statement); err != nil {
@@ -104,10 +107,10 @@ func catchUp(ctx context.Context, primary, candidate *server) error {
 
 func (c *cluster) Promote(ctx context.Context, from, to database.Member) error {
 	primary, candidate := c.servers[from.Name], c.servers[to.Name]
-	prepared := c.prepared == to.Name
-	c.prepared = ""
+	ready := c.readyCandidate == to.Name
+	c.readyCandidate = ""
 	var err error
-	if !prepared {
+	if !ready {
 		if err := checkNoFailover(from.Name, to.Name, describeAll(c.statuses(ctx, c.members))); err != nil {
 			return err
 		}
@@ -128,7 +131,7 @@ func writesStoppedUntilPromoted(candidate string, err error) error {
 }
 
 func (c *cluster) Unfence(ctx context.Context, m database.Member) error {
-	c.prepared = ""
+	c.readyCandidate = ""
 	all := c.statuses(ctx, c.members)
 	if err := replication.CheckUnfence(m.Name, describeAll(all)); err != nil {
 		return err

@@ -60,7 +60,7 @@ func lastAttempts(request *v1alpha1.NodeOperationRequest, children []*v1alpha1.N
 }
 
 // Duplicate reports whether a queued child is a second copy of one that has failed and was deleted. The API server
-// can apply a create long after it was given up. The copy must not run or count, since it could turn the failure into a success.
+// can apply a create long after its call has timed out. The copy must not run or count, since it could turn the failure into a success.
 func Duplicate(request *v1alpha1.NodeOperationRequest, child *v1alpha1.NodeOperation) bool {
 	return child.Spec.Queued && slices.ContainsFunc(request.Status.Failures, func(failure v1alpha1.FailedOperation) bool {
 		return failure.Name == child.Name && failure.UID != "" && failure.UID != child.UID

@@ -21,7 +21,7 @@ type servers struct {
 	// open counts the databases that were opened and not closed.
 	open atomic.Int32
 	// onCall, if set, runs inside each of those calls.
-	onCall func(call string)
+	onCall func()
 	// resumes makes the database a database.SwitchoverResumer, and mayBePromoted is its answer.
 	resumes, mayBePromoted bool
 }
@@ -55,7 +55,7 @@ func (s *servers) call(verb, argument string) error {
 	call := verb + " " + argument
 	s.calls = slices.Compact(append(s.calls, call))
 	if s.onCall != nil {
-		s.onCall(call)
+		s.onCall()
 	}
 	return s.errs[call]
 }

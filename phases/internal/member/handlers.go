@@ -32,7 +32,7 @@ type Handlers struct {
 	// Clock is given to the switchover's table. Nil means the real clock.
 	Clock clock.PassiveClock
 
-	// aboutToPromote has the UID of each operation whose last step in this process was a Fencing that succeeded.
+	// aboutToPromote has the UIDs of the operations for which this process has finished Fencing, and has not yet run Promoting.
 	aboutToPromote sync.Map
 }
 

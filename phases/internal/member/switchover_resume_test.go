@@ -10,7 +10,7 @@ import (
 
 func resumer(f *fixture) { f.resumes = true }
 
-// promotingSavedByAnother leaves the status as a former leader does that dies in Promoting.
+// promotingSavedByAnother sets up the status of a switchover whose former leader died in Promoting.
 func promotingSavedByAnother(f *fixture) {
 	resumer(f)
 	at(v1alpha1.Fencing)(f)
@@ -57,7 +57,7 @@ func TestThePauseInWritesHasNoCallToTheAPIServer(t *testing.T) {
 		t.Fatalf("%q came before Promoting was saved", f.calls)
 	}
 	var requests []int
-	f.onCall = func(string) { requests = append(requests, f.requests) }
+	f.onCall = func() { requests = append(requests, f.requests) }
 	// A promotion that fails ends the step, and the status is saved only between steps.
 	f.errs["Promote db-1"] = errors.New("stop here")
 	f.Step(true)

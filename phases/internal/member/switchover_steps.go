@@ -38,8 +38,11 @@ func (s *Switchover) abandonOn(err error) error {
 	return nil
 }
 
-// fenceOrResume is Done once the candidate may be promoted. Only the first try fences. A later one that finds no promotion
-// starts over, which repeats the checks. That also saves the status, so a former leader's late decision to abandon gets a conflict.
+// fenceOrResume is Done once it is safe to promote the candidate. The first try fences the primary. A later
+// try reads the servers, and goes back to Fencing if nothing was promoted.
+//
+// It must not fence without going back. A former leader may have decided to abandon the switchover, and its
+// status update may still be on its way. Going back saves the status, so that update fails with a conflict.
 func (s *Switchover) fenceOrResume(ctx context.Context, resumer database.SwitchoverResumer) (fsm.Outcome, error) {
 	if s.firstTry {
 		return operation.DoneUnless(s.abandonOn(s.driver.Fence(ctx, s.from.Member, s.to.Member)))
